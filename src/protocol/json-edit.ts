@@ -3,53 +3,62 @@
 /** New JSON text for each named member of an object; `undefined` removes the member. */
 export type Edits = Record<string, string | undefined>;
 
-interface Member {
-  name: string;
-  /** Everything from the previous comma up to the value. */
-  head: string;
-  value: string;
-}
-
 /**
  * Changes some members of a valid JSON object and leaves the others' bytes as they are, so that spellings
  * such as `1.0` survive.
  */
 export function editMembers(objectText: string, edits: Edits): string {
-  const parts: string[] = [];
-  const members = membersOf(objectText);
-  for (const { name, head, value } of members) {
-    const text = Object.hasOwn(edits, name) ? edits[name] : value;
-    if (text !== undefined) parts.push(head + text);
-  }
-  for (const [name, text] of Object.entries(edits)) {
-    if (text === undefined || members.some((member) => member.name === name)) continue;
-    parts.push(`${JSON.stringify(name)}:${text}`);
-  }
-  return `{${parts.join(",")}}`;
+  const names = Object.keys(edits);
+  const isFound = names.map(() => false);
+  let edited = "";
+  const add = (members: string): void => void (edited += edited === "" ? members : `,${members}`);
+  // Members that stay are copied a run at a time.
+  let runStart = objectText.indexOf("{") + 1;
+  let runEnd = runStart;
+  forEachMember(objectText, (name, start, valueStart, end) => {
+    const at = names.indexOf(name);
+    if (at < 0) return void (runEnd = end);
+    isFound[at] = true;
+    if (runEnd > runStart) add(objectText.slice(runStart, runEnd));
+    if (edits[name] !== undefined) add(objectText.slice(start, valueStart) + edits[name]);
+    runStart = end + 1;
+  });
+  if (runEnd > runStart) add(objectText.slice(runStart, runEnd));
+  names.forEach((name, at) => {
+    if (!isFound[at] && edits[name] !== undefined) add(`${JSON.stringify(name)}:${edits[name]}`);
+  });
+  return `{${edited}}`;
 }
 
 /** The bytes of one member's value. Of repeated names the last counts, as in `JSON.parse`. */
-export function memberText(objectText: string, name: string): string | undefined {
-  return membersOf(objectText).findLast((member) => member.name === name)?.value;
+export function memberText(objectText: string, wanted: string): string | undefined {
+  let value: string | undefined;
+  forEachMember(objectText, (name, _start, valueStart, end) => {
+    if (name === wanted) value = objectText.slice(valueStart, end);
+  });
+  return value;
 }
 
 const QUOTE = 0x22;
 const COMMA = 0x2c;
 const BACKSLASH = 0x5c;
 
-function membersOf(text: string): Member[] {
-  const members: Member[] = [];
+/** A member starts just after the brace or comma before it, and ends at the one after it. */
+function forEachMember(
+  text: string,
+  visit: (name: string, start: number, valueStart: number, end: number) => void,
+): void {
+  const hasEscapes = text.includes("\\");
   let start = text.indexOf("{") + 1;
   for (let nameStart; (nameStart = text.indexOf('"', start)) >= 0;) {
     const nameEnd = endOfString(text, nameStart);
     const spelled = text.slice(nameStart + 1, nameEnd - 1);
-    const name = spelled.includes("\\") ? (JSON.parse(`"${spelled}"`) as string) : spelled;
+    const name = hasEscapes && spelled.includes("\\") ? (JSON.parse(`"${spelled}"`) as string) : spelled;
     const valueStart = text.indexOf(":", nameEnd) + 1;
-    const valueEnd = endOfValue(text, valueStart);
-    members.push({ name, head: text.slice(start, valueStart), value: text.slice(valueStart, valueEnd) });
-    start = valueEnd + 1;
+    const end = endOfValue(text, valueStart);
+    visit(name, start, valueStart, end);
+    start = end + 1;
   }
-  return members;
 }
 
 /** The index of the comma or brace that follows the value at `start`. */
