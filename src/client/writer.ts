@@ -216,7 +216,7 @@ export class SpreadWriter implements Writer {
 }
 
 /** With a long write in parts, Redis stores one while the next is being encoded. */
-const JOBS_PER_PUSH = 500;
+const JOBS_PER_PUSH = 250;
 
 interface Push {
   queue: string;

@@ -10,6 +10,7 @@ import { type Payload, readJob, type StoredJob, type Unreadable } from "./payloa
 /** `[0-~]` holds no quote, and is quicker than `[0-9a-f]`, whose two ranges the processor cannot predict. */
 const HEAD = /^\{"jid":"[0-~]{24}","args":\[/;
 const [JID_START, JID_END, ARGS_START] = [8, 32, 41];
+const LONGEST_SLICED = 256;
 /** With these, the rest could name the jid or the arguments again, or hold an object that jobs must not share. */
 const UNSHARABLE = /"jid"|"args"|[\\[{\uFFFD]/;
 
@@ -29,9 +30,10 @@ export class JobReader {
     const stored = readJob(bytes, queue, text);
     if (stored.text === undefined) return stored;
     // Only the second job of a millisecond is looked at, so that jobs with nothing in common pay little.
-    if (stored.payload.created_at !== this.#createdAt)
-      [this.#createdAt, this.#others] = [stored.payload.created_at, 0];
-    else if (this.#others++ === 0) this.#share(stored, queue);
+    if (stored.payload.created_at !== this.#createdAt) {
+      this.#createdAt = stored.payload.created_at;
+      this.#others = 0;
+    } else if (this.#others++ === 0) this.#share(stored, queue);
     return stored;
   }
 
@@ -39,8 +41,9 @@ export class JobReader {
     const last = text.length - this.#tail.length;
     if (this.#shared === undefined || last <= ARGS_START || text.slice(last) !== this.#tail) return undefined;
     if (!HEAD.test(text) || text.includes("\uFFFD")) return undefined;
-    // A slice of the text would keep all of it in memory for as long as the app keeps the jid.
-    const jid = bytes.toString("latin1", JID_START, JID_END);
+    // A slice keeps all of the text in memory for as long as the app keeps the jid.
+    const isShort = text.length <= LONGEST_SLICED;
+    const jid = isShort ? text.slice(JID_START, JID_END) : bytes.toString("latin1", JID_START, JID_END);
     if (jid.includes("\\")) return undefined;
     try {
       return { ...this.#shared, jid, args: readJson(text.slice(ARGS_START, last + 1), 1) as unknown[] };

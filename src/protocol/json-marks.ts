@@ -16,7 +16,12 @@ export interface Marks {
 
 export const MARK_NAMES = ["bigints", "dates", "undefineds"] as const;
 
+export function hasMarks({ bigints, dates, undefineds }: Partial<Record<keyof Marks, unknown>>): boolean {
+  return bigints !== undefined || dates !== undefined || undefineds !== undefined;
+}
+
 export function areMarks(fields: Record<string, unknown>): boolean {
+  if (!hasMarks(fields)) return true;
   const isStep = (step: unknown): boolean => typeof step === "string" || typeof step === "number";
   const isPath = (path: unknown): boolean => Array.isArray(path) && path.every(isStep);
   return MARK_NAMES.every((name) => {

@@ -4,7 +4,7 @@ import { isName, isRecord } from "../base/checks.ts";
 import { ArgumentError } from "../errors.ts";
 import { type ActiveJobData, unwrap, wrap } from "./active-job.ts";
 import { editMembers, type Edits, memberText } from "./json-edit.ts";
-import { areMarks, MARK_NAMES, type Marks, restoreMarked } from "./json-marks.ts";
+import { areMarks, hasMarks, MARK_NAMES, type Marks, restoreMarked } from "./json-marks.ts";
 import { readJson } from "./json-read.ts";
 import { givenArguments } from "./json-value.ts";
 import { formatPath, overLimit, writeJson, type Written } from "./json-write.ts";
@@ -135,7 +135,7 @@ export function restoreArguments(payload: Payload): void {
     payload.args = [...(readJson(tq.exactArgs) as unknown[])];
     delete tq.exactArgs;
   }
-  if (MARK_NAMES.every((name) => tq[name] === undefined)) return;
+  if (!hasMarks(tq)) return;
   restoreMarked(payload.args, tq);
   for (const name of MARK_NAMES) delete tq[name];
 }
@@ -223,8 +223,14 @@ export function plainWriter(
       scheduledTail = `,${fields},"created_at":${stamp}}`;
       queuedTail = `,${fields},"created_at":${stamp},"enqueued_at":${stamp}}`;
     }
-    const middle = withOwnFields(writeArguments(args, maxBytes));
-    return `${opening}${jid}","args":${middle}${entersQueue ? queuedTail : scheduledTail}`;
+    const written = writeArguments(args, maxBytes);
+    const head = `${opening}${jid}","args":`;
+    const tail = entersQueue ? queuedTail : scheduledTail;
+    // Searching a string joins its pieces, so the whole text is searched, which has to be joined anyway.
+    const text = head + written.json + tail;
+    return written.marks === undefined && wellFormed(text) === text
+      ? text
+      : head + withOwnFields(written) + tail;
   };
 }
 

@@ -7,8 +7,13 @@ import { historyKeys, SHORTEST_PREFIX } from "./store.ts";
 
 /** A prefix is worth having only if it stands for about this many jobs. */
 const JOBS_PER_PREFIX = 8;
-const NO_TAIL = Buffer.alloc(0);
-const [OWN_START, TAIL_START] = [Buffer.from('{"jid":'), Buffer.from(',"class":')];
+const [OWN_START, TAIL_START] = ['{"jid":', ',"class":'];
+
+/** A job's text, and its bytes if they are at hand. */
+interface Text {
+  readonly text: string;
+  readonly bytes?: Buffer;
+}
 
 export class Chunk {
   readonly name: string;
@@ -16,10 +21,11 @@ export class Chunk {
   /** In bytes. */
   length = 0;
   /** Each item is followed by the separator. */
-  #items = Buffer.allocUnsafe(1024);
+  #items = Buffer.allocUnsafe(2048);
   readonly #ranges: number[] = [];
   #facts = "";
-  #tail: Buffer = NO_TAIL;
+  #tail = "";
+  #tailBytes = 0;
   #count = 0;
   /**
    * Jobs that went straight through their queue end in about the order of their jids, so the chunk is listed under
@@ -36,12 +42,17 @@ export class Chunk {
   }
 
   /** `facts` is JSON, and `position` is the job's in its request. */
-  add(facts: string, text: Buffer, jid: string, enqueuedAt: unknown, position: number): void {
+  add(
+    facts: string,
+    { text, bytes = Buffer.from(text) }: Text,
+    jid: string,
+    enqueuedAt: unknown,
+    position: number,
+  ): void {
     if (facts !== this.#facts) this.#addItem(Buffer.from((this.#facts = facts)));
     // Our texts have the jid and the arguments first, so jobs that were enqueued together have the rest in common.
-    if (this.#tail.length === 0 || !hasAt(text, this.#tail, text.length - this.#tail.length))
-      this.#share(text);
-    this.#addItem(text, text.length - this.#tail.length);
+    if (this.#tail === "" || text.slice(-this.#tail.length) !== this.#tail) this.#share(text);
+    this.#addItem(bytes, bytes.length - this.#tailBytes);
     this.#count++;
     const ranges = this.#ranges;
     if (ranges.length > 0 && ranges[ranges.length - 1] === position - 1) ranges[ranges.length - 1] = position;
@@ -70,19 +81,26 @@ export class Chunk {
     });
   }
 
+  /** Adds the first `length` bytes. Copying them all is quicker than cutting them first. */
   #addItem(bytes: Buffer, length = bytes.length): void {
-    const end = this.length + length + 1;
-    if (end > this.#items.length) this.#items = Buffer.concat([this.#items], 4 * end);
-    bytes.copy(this.#items, this.length, 0, length);
-    this.#items[end - 1] = SEPARATOR.charCodeAt(0);
-    this.length = end;
+    const reach = this.length + bytes.length + 1;
+    if (reach > this.#items.length) {
+      const larger = Buffer.allocUnsafe(4 * reach);
+      larger.set(this.#items);
+      this.#items = larger;
+    }
+    this.#items.set(bytes, this.length);
+    this.length += length + 1;
+    this.#items[this.length - 1] = SEPARATOR.charCodeAt(0);
   }
 
-  #share(text: Buffer): void {
-    const start = hasAt(text, OWN_START, 0) ? text.lastIndexOf(TAIL_START) : -1;
-    if (start < 0 && this.#tail.length === 0) return;
-    this.#tail = start < 0 ? NO_TAIL : text.subarray(start);
-    this.#addItem(Buffer.concat([Buffer.from(TAIL), this.#tail]));
+  #share(text: string): void {
+    const start = text.startsWith(OWN_START) ? text.lastIndexOf(TAIL_START) : -1;
+    if (start < 0 && this.#tail === "") return;
+    this.#tail = start < 0 ? "" : text.slice(start);
+    const item = Buffer.from(TAIL + this.#tail);
+    this.#tailBytes = item.length - TAIL.length;
+    this.#addItem(item);
   }
 
   #keys(): string[] {
@@ -93,10 +111,4 @@ export class Chunk {
     const unlisted = (jid: string): boolean => !this.#prefixes.has(jid.slice(0, JID_TIME_LENGTH));
     return [...prefixes, ...(prefixes.size === 0 ? this.#jids : this.#jids.filter(unlisted))];
   }
-}
-
-function hasAt(bytes: Buffer, part: Buffer, start: number): boolean {
-  return (
-    start >= 0 && start + part.length <= bytes.length && part.compare(bytes, start, start + part.length) === 0
-  );
 }

@@ -81,15 +81,14 @@ export class Recorder {
       );
     const start = Math.floor(held.startedAt + this.#epoch);
     const ms = Math.round(held.ranMs);
-    if (start !== last.start || ms !== last.ms)
-      [last.start, last.ms, last.facts] = [
-        start,
-        ms,
-        JSON.stringify(["succeeded", [start, ms, this.#worker]]),
-      ];
+    if (start !== last.start || ms !== last.ms) {
+      last.start = start;
+      last.ms = ms;
+      last.facts = JSON.stringify(["succeeded", [start, ms, this.#worker]]);
+    }
     if (last.chunk === undefined || last.chunk.length > this.#chunkLength)
       last.chunk = this.#chunkFor(last.name, true);
-    last.chunk.add(last.facts, held.bytes, held.job.jid, job.enqueued_at, position);
+    last.chunk.add(last.facts, held, held.job.jid, job.enqueued_at, position);
   }
 
   #addMove({ source, transition, held }: Move, position: number): void {
@@ -137,7 +136,7 @@ export class Recorder {
       }
     }
     const chunk = this.#chunkFor(String(displayClass(job)), isFinal(state));
-    chunk.add(JSON.stringify(facts), Buffer.from(text), jid, job.enqueued_at, position);
+    chunk.add(JSON.stringify(facts), { text }, jid, job.enqueued_at, position);
   }
 
   #chunkFor(name: string, hasEnded: boolean): Chunk {

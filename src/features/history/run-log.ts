@@ -105,7 +105,7 @@ class RunLog {
     const facts: Facts = ["running", null, { log: this.stored(this.#written) }];
     this.#written = this.#lines.length;
     const chunk = new Chunk(String(displayClass(job.payload)), false);
-    chunk.add(JSON.stringify(facts), Buffer.from(JSON.stringify({ jid: job.jid })), job.jid, undefined, 0);
+    chunk.add(JSON.stringify(facts), { text: JSON.stringify({ jid: job.jid }) }, job.jid, undefined, 0);
     await this.#run.update({ effects: [chunk.effect(partition.keys, termsOf(this.#runtime, true), false)] });
     this.#isWriteDue = false;
     if (this.#lines.length > this.#written) this.#writeSoon();
