@@ -12,7 +12,7 @@ import { type Argument, Encoder } from "./encoder.ts";
 export { ErrorReply };
 export type { Argument };
 
-/** A long command is written this much at a time, so that its progress shows. */
+/** On a slow link a long command is written this much at a time, so that its progress shows. */
 const BURST = 1 << 17;
 /** Short commands share a write. From this size it goes at once, so Redis works while the next is encoded. */
 const WRITE_AT = 1 << 13;
@@ -109,15 +109,19 @@ export class Client {
   }
 
   /** Rejects with an `ErrorReply` or a `Closed`. With `bytes`, strings come back as Buffers. */
-  send<Reply>(command: readonly Argument[], bytes = false): Promise<Reply> {
+  send<Reply>(
+    command: readonly Argument[],
+    { bytes = false, blockMs }: { bytes?: boolean; blockMs?: number } = {},
+  ): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.#failure !== undefined) return reject(new Closed(this.#failure, "none"));
       const pending = { command, bytes, written: "none", resolve, reject, next: undefined } as Pending;
+      // On a quiet socket, someone is waiting for this alone. Otherwise the rest of the turn may bring more to write.
+      this.#flushSoon(this.#oldest === undefined && blockMs === undefined);
       if (this.#oldest === undefined) this.#oldest = pending;
       else this.#newest!.next = pending;
       this.#newest = pending;
       this.#unwritten ??= pending;
-      this.#flushSoon();
     });
   }
 
@@ -149,19 +153,22 @@ export class Client {
     this.#oldest = this.#newest = this.#unwritten = this.#lastWritten = undefined;
   }
 
-  #flushSoon(): void {
+  #flushSoon(isUrgent: boolean): void {
     if (this.#isFlushDue) return;
     this.#isFlushDue = true;
-    setImmediate(this.#flush);
+    // Fake timers may replace process.nextTick and queueMicrotask, but not a promise.
+    if (isUrgent) void Promise.resolve().then(this.#flush);
+    else setImmediate(this.#flush);
   }
 
-  /** Writes up to `BURST` bytes. The socket's "drain" asks for more, if it took enough at once to send one. */
+  /** Writes for as long as the system takes the bytes, and at least `BURST`. The socket's "drain" asks for more. */
   readonly #flush = (): void => {
-    const [socket, encoder] = [this.#socket, this.#encoder];
+    const socket = this.#socket;
+    const encoder = this.#encoder;
     this.#isFlushDue = false;
     if (socket.writableNeedDrain) return;
     try {
-      for (let room = BURST; room > 0 && this.#unwritten !== undefined;) {
+      for (let room = BURST; this.#unwritten !== undefined && (room > 0 || !socket.writableNeedDrain);) {
         this.#fillSlice();
         room -= encoder.length;
         encoder.flush(this.#write);
@@ -169,7 +176,6 @@ export class Client {
     } catch (error) {
       this.destroy(error as Error);
     }
-    if (this.#unwritten !== undefined && !socket.writableNeedDrain) this.#flushSoon();
   };
 
   #fillSlice(): void {

@@ -147,7 +147,7 @@ export class Connection {
     request.sentOn = client;
     const { command, options } = request;
     const words = options?.source === undefined ? command : client.withSource(command, options.source);
-    const reply = client.send(words, options?.bytes);
+    const reply = client.send(words, options);
     const replicated = options?.addsJobs ? this.#replicas.get(client)?.confirm() : undefined;
     reply.then(
       (value) => {
