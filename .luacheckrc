@@ -4,6 +4,6 @@ max_comment_line_length = 120
 read_globals = { "redis", "cjson", "ARGV" }
 
 -- What src/store/scripts/prelude.lua gives to every script.
-local prelude = { "now", "canHold", "expectType", "notify", "invoke" }
+local prelude = { "now", "canHold", "expectType", "notify", "invoke", "invokeEmbedded" }
 files["src"] = { read_globals = prelude, globals = { "lifecycle" } }
 files["src/store/scripts/prelude.lua"] = { ignore = { "211", "221" } }

@@ -24,7 +24,7 @@ export function createRuntime(options: TandemOptions, builtIn: readonly Plugin[]
   const config = new Config(options);
   const log = new Log(options.logger ?? defaultLogger(), options.logLevel ?? "info");
   const plugins: Runtime["plugins"] = [];
-  const lifecycle = new Lifecycle(plugins, config);
+  const lifecycle = new Lifecycle(config);
   const store = new Store(config.storeSettings, { takesOver: true });
   const runtime: Runtime = {
     config,

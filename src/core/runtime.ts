@@ -31,6 +31,7 @@ export function addPlugin(runtime: Runtime, plugin: Plugin): void {
   const hooks = Object.assign(plugin.setup(runtime), { name: plugin.name });
   const known = plugins.findIndex(({ name }) => name === plugin.name);
   plugins[known < 0 ? plugins.length : known] = hooks;
+  runtime.lifecycle.setPlugins(plugins);
   runtime.enqueueWrappers = plugins.filter((each) => each.wrapEnqueue !== undefined);
   // On the prototype, so that a job that reads none of them pays nothing.
   for (const [name, read] of Object.entries(hooks.jobMembers ?? {})) {

@@ -45,7 +45,8 @@ return function(
   PAUSED,
   QUEUES,
   PRIORITIZED,
-  moves,
+  parts,
+  size,
   identity,
   leaseMs,
   requests,
@@ -55,9 +56,14 @@ return function(
   leftOut,
   filter
 )
-  local moved = moves and invoke(moves) or { {}, {} }
   -- This fails, before any job is popped, if the record has the wrong type.
   local held = redis.call("HLEN", IN_FLIGHT)
+  lifecycle.hasExpectedSize = held == size
+  local moved = {}
+  for i = 1, #parts do
+    moved[i] = invokeEmbedded(parts[i])
+  end
+  if parts[1] then held = redis.call("HLEN", IN_FLIGHT) end
   local pausedCount = requests[1] and redis.pcall("SCARD", PAUSED)
   local anyPaused = type(pausedCount) == "number" and pausedCount > 0
   local anyPrioritized = PRIORITIZED[1] and redis.call("EXISTS", unpack(PRIORITIZED)) > 0

@@ -1,10 +1,10 @@
 /** The exchange: a worker's one round trip, which settles the jobs that have ended and claims the next ones. */
 import { boundsOf } from "../store/scripts/bounds.ts";
+import { type EncodedCall, ScriptRequest } from "../store/scripts/request.ts";
 import type { Partition } from "../store/store.ts";
 import settleAndClaim from "./exchange.lua";
 import type { Lifecycle } from "./lifecycle.ts";
-import type { MoveBatch, MovesReply } from "./move-batch.ts";
-import type { HeldJob, MoveResults } from "./moves.ts";
+import type { MovesReply } from "./move-batch.ts";
 
 /** What one capsule asks for. Queues get their quotas; a shortfall is shared by quota, and then in the listed order. */
 export interface FetchRequest {
@@ -19,10 +19,10 @@ export interface FetchRequest {
 export interface Exchange {
   identity: string;
   leaseMs: number;
-  succeeded: readonly HeldJob[];
+  /** Calls of moves.lua, which are made in order. */
+  parts: readonly EncodedCall[];
   /** How many jobs the process counts in its record. */
   size: number;
-  batch: MoveBatch;
   requests: readonly FetchRequest[];
   /** Claimed jobs are numbered from here, in the order of the reply. Numbers are never used again. */
   firstId: number;
@@ -41,7 +41,9 @@ export interface ClaimedRun {
   jobs: Buffer[];
 }
 
-export interface ExchangeResult extends MoveResults {
+export interface ExchangeResult {
+  /** For each part. */
+  moved: MovesReply[];
   /**
    * For each request. `nextPriorities` are those of its queues' next jobs, if it gave `least`. `isThin` says that it
    * came to jobs of which the plugins parked most.
@@ -61,7 +63,7 @@ export interface ExchangeResult extends MoveResults {
 const STATES: readonly QueueState[] = ["more", "empty", "paused", "blocked"];
 
 type Reply = [
-  MovesReply,
+  MovesReply[],
   number,
   [states: number[], runs: [number, Buffer[]][], nextPriorities: number[], isThin: number][],
   number | null,
@@ -72,17 +74,17 @@ type Reply = [
 export async function exchange(
   lifecycle: Lifecycle,
   { keys, connection }: Partition,
-  { identity, leaseMs, succeeded, size, batch, requests, firstId, verifies, leftOut }: Exchange,
+  { identity, leaseMs, parts, size, requests, firstId, verifies, leftOut }: Exchange,
 ): Promise<ExchangeResult> {
-  const key = keys.inFlight(identity);
-  const hasMoves = batch.moves.length + succeeded.length > 0;
+  const request = new ScriptRequest();
   const call = settleAndClaim({
-    IN_FLIGHT: key,
+    IN_FLIGHT: keys.inFlight(identity),
     LEASES: keys.leases,
     PAUSED: keys.paused,
     QUEUES: requests.flatMap(({ queues }) => queues.map(({ name }) => keys.queue(name))),
     PRIORITIZED: requests.flatMap(({ queues }) => queues.map(({ name }) => keys.prioritized(name))),
-    moves: hasMoves && batch.request.encode(lifecycle.callOf(keys, batch, { key, size, succeeded })),
+    parts: parts.map((part) => request.embed(part)),
+    size,
     identity,
     leaseMs,
     requests: requests.map(({ queues, wanted, needed }) => ({ queues, wanted, needed })),
@@ -90,15 +92,13 @@ export async function exchange(
     maxBytes: boundsOf(connection).size.bytes,
     verifies,
     leftOut,
-    filter: requests.length > 0 && lifecycle.claimFilter(keys, batch.request),
+    filter: requests.length > 0 && lifecycle.claimFilter(keys, request),
   });
-  const [moved, held, claims, idSum, found] = await batch.request.run<Reply>(connection, call, {
+  const [moved, held, claims, idSum, found] = await request.run<Reply>(connection, call, {
     bytes: true,
   });
-  const { statuses, effectErrors } = batch.results(moved);
   return {
-    statuses,
-    effectErrors,
+    moved,
     held,
     found,
     idSum: idSum ?? undefined,

@@ -12,6 +12,7 @@ import type { LuaCall, LuaValue } from "../store/scripts/lua.ts";
 import type { ScriptOptions, ScriptRequest } from "../store/scripts/request.ts";
 import type { Partition } from "../store/store.ts";
 import filterClaims from "./filter-claims.lua";
+import { sizeOfMove } from "./move-size.ts";
 import { MoveBatch, type MovesReply } from "./move-batch.ts";
 import makeMoves from "./moves.lua";
 import type { HeldJob, Move, MoveRequest, MoveResults, Source } from "./moves.ts";
@@ -21,7 +22,7 @@ import { type Change, type Effect, type Transition, TRANSITIONS } from "./states
 export interface TransitionHooks {
   /**
    * Effects for one transition of a job that has a `tq` field. The process may not know the job's definition, so
-   * all that this needs must be in the payload.
+   * all that this needs must be in the payload. Its `args` may be as a run has left them.
    */
   onTransition?(transition: Transition & { job: Payload }, keys: Keys): readonly Effect[] | undefined;
   /**
@@ -45,10 +46,9 @@ export interface DeadLimits {
 
 /** What a request does besides its moves. */
 interface More {
-  /** They are in the in-flight record at `key`, which should have `size` jobs. */
+  /** They are in the in-flight record at `key`. */
   succeeded?: readonly HeldJob[];
   key?: string;
-  size?: number;
   action?: LuaCall;
 }
 
@@ -71,30 +71,57 @@ function mayStartMore({ transition, effects }: Move): boolean {
   return transition.to === "dead" || effects.some(mayMoveJobs);
 }
 
+/** For each hook, the plugins that have it. Most have none, and jobs should not pay for asking them. */
+function byHook(plugins: readonly TransitionHooks[]): Record<keyof TransitionHooks, TransitionHooks[]> {
+  const having = (hook: keyof TransitionHooks): TransitionHooks[] => plugins.filter((each) => each[hook]);
+  return {
+    onTransition: having("onTransition"),
+    onTransitions: having("onTransitions"),
+    onClaim: having("onClaim"),
+  };
+}
+
 export class Lifecycle {
-  readonly #plugins: readonly TransitionHooks[];
+  #hooks = byHook([]);
   readonly #config: { readonly deadLimits?: DeadLimits };
 
-  /** Both are read afresh each time, since they may change. */
-  constructor(plugins: readonly TransitionHooks[], config: { readonly deadLimits?: DeadLimits }) {
-    this.#plugins = plugins;
+  /** `config` is read afresh each time, since it may change. */
+  constructor(config: { readonly deadLimits?: DeadLimits }) {
     this.#config = config;
+  }
+
+  setPlugins(plugins: readonly TransitionHooks[]): void {
+    this.#hooks = byHook(plugins);
   }
 
   move(keys: Keys, source: Source, change: Change, held?: HeldJob): Move {
     const { cause, job } = change;
     if (!(TRANSITIONS[cause].from as readonly string[]).includes(source.state))
       throw new TandemError(`A job that is ${source.state} has no transition named ${cause}.`);
-    // A field after a spread would give each object a hidden class of its own, which slows all that reads it.
-    const transition = { from: source.state, attempt: job === undefined ? 1 : attemptOf(job), ...change };
+    // With every field, all transitions have one hidden class, which keeps whatever reads them quick.
+    const transition = {
+      from: source.state,
+      attempt: job === undefined ? 1 : attemptOf(job),
+      cause,
+      to: change.to,
+      job,
+      text: change.text,
+      queue: change.queue,
+      due: change.due,
+      waitList: change.waitList,
+      value: change.value,
+      error: change.error,
+      backtrace: change.backtrace,
+      effects: change.effects,
+    } satisfies Record<keyof Transition, unknown> as Transition;
     let effects = change.effects ?? NO_EFFECTS;
     if (job?.tq !== undefined && cause !== "update") {
-      for (const plugin of this.#plugins) {
-        const more = plugin.onTransition?.(transition as Transition & { job: Payload }, keys);
-        if (more !== undefined) effects = effects.concat(more);
+      for (const plugin of this.#hooks.onTransition) {
+        const more = plugin.onTransition!(transition as Transition & { job: Payload }, keys);
+        if (more !== undefined) effects = effects.length === 0 ? more : effects.concat(more);
       }
     }
-    return { source, transition, effects, held };
+    return { source, transition, effects, held, size: sizeOfMove(source, transition, effects) };
   }
 
   /** Cuts moves, in order, into batches that each fit in one request. */
@@ -107,42 +134,50 @@ export class Lifecycle {
   }
 
   /** The call that makes a batch's moves, and those of `more`. */
-  callOf(keys: Keys, batch: MoveBatch, { key, size, succeeded = [], action }: More = {}): LuaCall {
+  callOf(keys: Keys, batch: MoveBatch, { key, succeeded = [], action }: More = {}): LuaCall {
     const { moves } = batch;
     const isOpenEnded = action !== undefined || moves.some(mayStartMore);
-    const request = { moves, succeeded, inFlightKey: key, isOpenEnded };
-    const observers: Effect[] = [];
-    for (const plugin of this.#plugins) {
-      for (const effect of plugin.onTransitions?.(request, keys) ?? NO_EFFECTS) {
-        observers.push(effect);
-        request.isOpenEnded ||= mayMoveJobs(effect);
-      }
-    }
+    const observers = this.#observe(keys, { moves, succeeded, inFlightKey: key, isOpenEnded });
     return makeMoves({
       QUEUES: keys.queues,
       DEAD: keys.dead,
       channel: keys.notifications,
       prioritizedPrefix: keys.prioritized(""),
       routes: batch.routes,
-      succeeded: succeeded.length > 0 && { key, size, fields: succeeded.map(({ field }) => field) },
+      succeeded: succeeded.length > 0 && { key, fields: succeeded.map(({ field }) => field) },
       action: action && batch.encodeCall(action),
       deadLimits: this.#config.deadLimits,
       observers: batch.encode(observers),
     });
   }
 
+  #observe(keys: Keys, request: MoveRequest): Effect[] {
+    const observers: Effect[] = [];
+    for (const plugin of this.#hooks.onTransitions) {
+      for (const effect of plugin.onTransitions!(request, keys) ?? NO_EFFECTS) {
+        observers.push(effect);
+        request.isOpenEnded ||= mayMoveJobs(effect);
+      }
+    }
+    return observers;
+  }
+
   /** Whether no plugin has anything to do in the same step as these moves. */
   isUnobserved(keys: Keys, moves: readonly Move[]): boolean {
     if (moves.some(({ effects }) => effects.length > 0)) return false;
     const request = { moves, succeeded: [], inFlightKey: undefined, isOpenEnded: false };
-    return this.#plugins.every((plugin) => !plugin.onTransitions?.(request, keys)?.length);
+    return this.#hooks.onTransitions.every((plugin) => !plugin.onTransitions!(request, keys)?.length);
+  }
+
+  filtersClaims(keys: Keys): boolean {
+    return this.#hooks.onClaim.some((plugin) => plugin.onClaim!(keys) !== undefined);
   }
 
   /** The plugins' `onClaim`, if any has one, as a call in `request` of filter-claims.lua. */
   claimFilter(keys: Keys, request: ScriptRequest): LuaValue[] | false {
     const filters: LuaValue[] = [];
-    for (const plugin of this.#plugins) {
-      const action = plugin.onClaim?.(keys);
+    for (const plugin of this.#hooks.onClaim) {
+      const action = plugin.onClaim!(keys);
       if (action === undefined) continue;
       const noMoves = new MoveBatch(keys, [], { args: 0, bytes: 0 }, 0, request);
       filters.push(request.encode(this.callOf(keys, noMoves, { action })));

@@ -1,14 +1,14 @@
 /** Writes as many moves as fit in one request, in the form that moves.lua reads, and reads its reply. */
 import type { Keys } from "../protocol/keys.ts";
-import { bytesOf, type Size } from "../store/scripts/bounds.ts";
-import type { LuaCall, LuaValue } from "../store/scripts/lua.ts";
+import { type Size } from "../store/scripts/bounds.ts";
+import type { KeyInput, LuaCall, LuaValue } from "../store/scripts/lua.ts";
 import { ScriptRequest } from "../store/scripts/request.ts";
-import type { Move, MoveResults, MoveStatus } from "./moves.ts";
+import type { Move, MoveResults, MoveStatus, Source } from "./moves.ts";
 import type { Effect, State, Transition } from "./states.ts";
 
 export type MovesReply = [statuses: [number, Buffer][], errors: [number, Buffer][], actionResult: Buffer];
 
-/** Consecutive moves between the same two places. */
+/** Consecutive moves between the same two places, whose effects call the same functions. */
 interface Route {
   kind: Move["source"]["kind"];
   from: Transition["from"];
@@ -18,40 +18,44 @@ interface Route {
   queue: string | undefined;
   /** Whether scores count from now. */
   isRelative: boolean;
-  moves: LuaValue[][];
+  /** Those of the first move. */
+  guards: LuaValue[][] | undefined;
+  effects: LuaValue[][] | undefined;
+  /** For each move: the inputs of its guards and effects, unless it is the first; its place, its text and its score. */
+  values: (LuaValue | null)[];
 }
 
 /** From this length on, a new text that is mostly the member that it replaces is sent as the difference. */
 const LONG_TEXT = 1 << 16;
-const LONGEST_NUMBER = 24;
 
 export class MoveBatch {
   readonly request: ScriptRequest;
   readonly routes: Route[] = [];
   /** The moves that it holds. */
   readonly moves: Move[] = [];
-  /** Whether its one move is larger than a request should be. */
-  readonly isOversized: boolean;
+  /** For each, its field or the index of its member's text. */
+  readonly refs: LuaValue[] = [];
   readonly #keys: Keys;
   readonly #queuePrefix: string;
+  /** The last route's. */
+  #values: Route["values"] = [];
 
   /** Takes the moves from `start` on, for as long as they fit in `most`, and always the first. */
   constructor(keys: Keys, moves: readonly Move[], most: Size, start = 0, request = new ScriptRequest()) {
     this.request = request;
     this.#keys = keys;
     this.#queuePrefix = keys.queue("");
-    let [bytes, spare] = [0, 0];
+    let bytes = 0;
+    let spare = 0;
     for (let at = start; at < moves.length; at++) {
-      const size = sizeOfMove(moves[at]!);
+      const { size, transition } = moves[at]!;
       // An effect of `onTransitions` may add a key for each job that uses a plugin, and two once it has been stored.
-      const { job, from } = moves[at]!.transition;
-      if (job?.tq !== undefined) spare += from === "new" ? 1 : 2;
+      if (transition.job?.tq !== undefined) spare += transition.from === "new" ? 1 : 2;
       const args = Math.max(request.keys.size + request.texts.length + size.args + spare, at - start);
       if (at > start && (bytes + size.bytes > most.bytes || args > most.args)) break;
       bytes += size.bytes;
-      this.#add(keys, moves[at]!);
+      this.#add(moves[at]!);
     }
-    this.isOversized = bytes > most.bytes;
   }
 
   results([exceptions, errors]: MovesReply): MoveResults {
@@ -67,19 +71,30 @@ export class MoveBatch {
     return effects.length > 0 && effects.map((effect) => this.encodeCall(effect));
   }
 
-  /** A call that is given a queue may enqueue there, so the script is given the queue's sorted set too. */
   encodeCall(call: LuaCall): LuaValue[] {
-    for (const key of call.keys) {
-      if (key.startsWith(this.#queuePrefix))
-        this.request.keys.add(this.#keys.prioritized(key.slice(this.#queuePrefix.length)));
-    }
+    for (const at of call.keyPositions) this.#addKeys(call.values[at] as KeyInput);
     return this.request.encode(call);
   }
 
-  #add(keys: Keys, move: Move): void {
+  /** A call that is given a queue may enqueue there, so the script is given the queue's sorted set too. */
+  #addKeys(key: KeyInput): void {
+    if (typeof key !== "string") return key.forEach((each) => this.#addKeys(each));
+    this.request.keys.add(key);
+    if (key.startsWith(this.#queuePrefix))
+      this.request.keys.add(this.#keys.prioritized(key.slice(this.#queuePrefix.length)));
+  }
+
+  #add(move: Move): void {
     const { request } = this;
     const { source, transition, effects } = move;
     const { text, due, waitList } = transition;
+    const previous = this.moves.length > 0 ? this.moves[this.moves.length - 1] : undefined;
+    if (previous !== undefined && haveOneRoute(previous, move)) {
+      if (effects.length > 0) {
+        this.#addChangedInputs(effects, previous.effects, true);
+        this.#addChangedInputs(effects, previous.effects, false);
+      }
+    } else this.#addRoute(move);
     const ref =
       source.kind === "hash" ? source.field : source.kind !== "new" && request.addText(source.member);
     let newText: LuaValue = false;
@@ -87,28 +102,70 @@ export class MoveBatch {
       const [head, first, last, tail] = difference(Buffer.from(source.member), Buffer.from(text));
       newText = [request.addText(head), first, last, request.addText(tail)];
     } else if (text !== undefined) newText = request.addText(text);
-    const fields: LuaValue[] = [ref, newText, waitList?.score ?? (due?.ms ?? 0) / 1000];
-    if (effects.length > 0) {
-      fields.push(this.encode(effects.filter(({ isGuard }) => isGuard)));
-      fields.push(this.encode(effects.filter(({ isGuard }) => !isGuard)));
-    }
-    this.#routeOf(keys, move).moves.push(fields);
+    this.#values.push(ref, newText, waitList?.score ?? (due?.ms ?? 0) / 1000);
     this.moves.push(move);
+    this.refs.push(ref);
   }
 
-  #routeOf(keys: Keys, { source, transition }: Move): Route {
-    const { from, to, queue, due } = transition;
-    const [fromKey, toKey] = ["key" in source ? source.key : undefined, destinationOf(keys, transition)];
-    const isRelative = to === "dead" || due?.kind === "in";
-    const last = this.routes.at(-1);
-    if (last?.from === from && last.fromKey === fromKey && last.to === to && last.toKey === toKey) {
-      if (last.isRelative === isRelative) return last;
+  /** `null` stands for an input that the move before had too. Lua may change a table, so each is sent again. */
+  #addChangedInputs(effects: readonly Effect[], before: readonly Effect[], areGuards: boolean): void {
+    for (let index = 0; index < effects.length; index++) {
+      const { isGuard = false, values, keyPositions } = effects[index]!;
+      if (isGuard !== areGuards) continue;
+      for (let at = 0; at < values.length; at++) {
+        const value = values[at];
+        const isSame = typeof value !== "object" && value === before[index]!.values[at];
+        if (!isSame && keyPositions.includes(at)) this.#addKeys(value as KeyInput);
+        this.#values.push(isSame ? null : this.request.encodeValue(value));
+      }
     }
-    for (const key of [fromKey, toKey]) if (key !== undefined) this.request.keys.add(key);
-    if (to === "enqueued") this.request.keys.add(keys.prioritized(queue!));
-    this.routes.push({ kind: source.kind, from, fromKey, to, toKey, queue, isRelative, moves: [] });
-    return this.routes.at(-1)!;
   }
+
+  #addRoute({ source, transition, effects }: Move): void {
+    const keys = this.#keys;
+    const { from, to, queue } = transition;
+    const fromKey = keyOf(source);
+    const toKey = destinationOf(keys, transition);
+    if (fromKey !== undefined) this.request.keys.add(fromKey);
+    if (toKey !== undefined) this.request.keys.add(toKey);
+    if (to === "enqueued") this.request.keys.add(keys.prioritized(queue!));
+    this.routes.push({
+      kind: source.kind,
+      from,
+      fromKey,
+      to,
+      toKey,
+      queue,
+      isRelative: isRelative(transition),
+      guards: this.encode(effects.filter(({ isGuard }) => isGuard)) || undefined,
+      effects: this.encode(effects.filter(({ isGuard }) => !isGuard)) || undefined,
+      values: (this.#values = []),
+    });
+  }
+}
+
+function keyOf(source: Source): string | undefined {
+  return source.kind === "hash" || source.kind === "zset" ? source.key : undefined;
+}
+
+function isRelative({ to, due }: Transition): boolean {
+  return to === "dead" || due?.kind === "in";
+}
+
+function haveOneRoute(first: Move, second: Move): boolean {
+  const a = first.transition;
+  const b = second.transition;
+  if (a.from !== b.from || a.to !== b.to || isRelative(a) !== isRelative(b)) return false;
+  if (a.to === "enqueued" ? a.queue !== b.queue : a.waitList?.key !== b.waitList?.key) return false;
+  if (keyOf(first.source) !== keyOf(second.source) || first.effects.length !== second.effects.length)
+    return false;
+  for (let at = 0; at < first.effects.length; at++) {
+    const one = first.effects[at]!;
+    const other = second.effects[at]!;
+    // After a hot reload, two functions may have one name.
+    if (one.name !== other.name || one.source !== other.source || one.isGuard !== other.isGuard) return false;
+  }
+  return true;
 }
 
 /** The key that a transition puts its job in, if it puts it anywhere. */
@@ -117,23 +174,6 @@ export function destinationOf(keys: Keys, { to, queue, waitList }: Transition): 
   if (to === "scheduled") return keys.schedule;
   if (to === "retrying") return keys.retry;
   return to === "dead" ? keys.dead : waitList?.key;
-}
-
-/** At least what a move adds to a request. Its route and its own fields take up to 5 arguments and 200 bytes. */
-function sizeOfMove({ source, transition: { text = "", queue = "" }, effects }: Move): Size {
-  const ref = "member" in source ? source.member : "field" in source ? source.field : "";
-  const size = { args: 5, bytes: 200 + bytesOf(text) + bytesOf(ref) + 4 * bytesOf(queue) };
-  for (const { keys, values } of effects) {
-    size.args += keys.length + values.length;
-    for (const value of values)
-      size.bytes +=
-        typeof value === "string" || Buffer.isBuffer(value)
-          ? bytesOf(value)
-          : typeof value === "object"
-            ? JSON.stringify(value).length
-            : LONGEST_NUMBER;
-  }
-  return size;
 }
 
 /**

@@ -17,6 +17,9 @@ local EXTRA_TRIMS = 100
 -- `unpack` takes a few thousand values.
 local VALUES_PER_WRITE = 2000
 
+-- A script may make several calls, and all have the same `now`.
+local relativeScores = 0
+
 -- Gives the job's text, or false if it is not there.
 local function find(route, ref)
   if route.kind == "hash" then return redis.call("HGET", route.fromKey, ref) end
@@ -36,9 +39,22 @@ local function textOf(text, old)
   return ARGV[text[1]] .. old:sub(text[2], text[3]) .. ARGV[text[4]]
 end
 
+-- Gives `calls` the next move's inputs, which follow `at` in `values`. Returns where they end.
+local function refill(calls, values, at)
+  local same = cjson.null
+  for c = 1, #calls do
+    local call = calls[c]
+    for i = 2, #call do
+      at = at + 1
+      if values[at] ~= same then call[i] = values[at] end
+    end
+  end
+  return at
+end
+
 return function(QUEUES, DEAD, channel, prioritizedPrefix, routes, succeeded, action, deadLimits, observers)
   local statuses, errors, index, deaths = {}, {}, 0, 0
-  local announced, earliest, relativeScores = {}, {}, 0
+  local announced, earliest = {}, {}
   local made, missed = {}, {}
   lifecycle.made, lifecycle.missed, lifecycle.madeBy, lifecycle.aliases = made, missed, {}, {}
 
@@ -84,8 +100,13 @@ return function(QUEUES, DEAD, channel, prioritizedPrefix, routes, succeeded, act
     return score and prioritizedPrefix .. queue or key, score
   end
 
+  -- Formatting a number is slow, and jobs that move together often have the same score.
+  local lastScore, scoreText
   local function add(key, score, text, isDue)
-    write("ZADD", key, score, text)
+    if score ~= lastScore then
+      lastScore, scoreText = score, string.format("%.17g", score)
+    end
+    write("ZADD", key, scoreText, text)
     if isDue then earliest[key] = math.min(earliest[key] or score, score) end
   end
 
@@ -124,8 +145,8 @@ return function(QUEUES, DEAD, channel, prioritizedPrefix, routes, succeeded, act
   -- One effect's failure must not stop the script halfway through other jobs. A guard that fails blocks its move.
   local function runEffects(calls, areGuards)
     flush()
-    for _, call in ipairs(calls) do
-      local ok, result = pcall(invoke, call)
+    for c = 1, #calls do
+      local ok, result = pcall(invoke, calls[c])
       if not ok then
         table.insert(errors, { index, type(result) == "table" and result.err or tostring(result) })
         result = "blocked"
@@ -135,8 +156,8 @@ return function(QUEUES, DEAD, channel, prioritizedPrefix, routes, succeeded, act
   end
 
   -- Gives a status, unless the job has moved.
-  local function move(route, ref, newText, score, guards, effects)
-    local to, key = route.to, route.toKey
+  local function move(route, ref, newText, score)
+    local to, key, guards, effects = route.to, route.toKey, route.guards, route.effects
     if key == route.fromKey then flush() end
     if route.kind == "zset" then ref = ARGV[ref] end
     local text = textOf(newText, ref) or (route.kind == "zset" and ref)
@@ -179,29 +200,30 @@ return function(QUEUES, DEAD, channel, prioritizedPrefix, routes, succeeded, act
     redis.call("ZREMRANGEBYRANK", DEAD, 0, trims - 1)
   end
 
-  -- If the record is as large as its worker thinks, it has all the jobs that succeeded. But another copy of this
-  -- request may have claimed as many as it removed, and then the first of them is gone.
-  local isWhole = succeeded
-    and observers
-    and redis.call("HLEN", succeeded.key) == succeeded.size
-    and redis.call("HEXISTS", succeeded.key, succeeded.fields[1]) == 1
   local actionResult = action and invoke(action)
   for _, route in ipairs(routes) do
     local isBlocked = (route.toKey and not canHold(route.toKey, TYPE_OF[route.to]))
       or (route.fromKey and not canHold(route.fromKey, route.kind))
-    for _, fields in ipairs(route.moves) do
-      local status = isBlocked and "blocked" or move(route, unpack(fields))
+    local values, at, last = route.values, 0, #route.values
+    while at < last do
+      if at > 0 and route.guards then at = refill(route.guards, values, at) end
+      if at > 0 and route.effects then at = refill(route.effects, values, at) end
+      local status = isBlocked and "blocked" or move(route, values[at + 1], values[at + 2], values[at + 3])
       if status then table.insert(statuses, { index, status }) end
-      index = index + 1
+      index, at = index + 1, at + 3
       if status then missed[index] = true end
     end
     flush()
   end
   if succeeded then
-    for i, field in ipairs(observers and not isWhole and succeeded.fields or {}) do
-      if redis.call("HEXISTS", succeeded.key, field) == 0 then missed[index + i] = true end
+    local key, fields = succeeded.key, succeeded.fields
+    -- If the exchange found the record as large as its worker thinks, it has all the jobs that succeeded. But another
+    -- copy of this request may have claimed as many as it removed, and then the first of them is gone.
+    local isWhole = not observers or lifecycle.hasExpectedSize and redis.call("HEXISTS", key, fields[1]) == 1
+    for i = 1, isWhole and 0 or #fields do
+      if redis.call("HEXISTS", key, fields[i]) == 0 then missed[index + i] = true end
     end
-    redis.call("HDEL", succeeded.key, unpack(succeeded.fields))
+    redis.call("HDEL", key, unpack(fields))
   end
   if deaths > 0 then trimDead() end
   if observers then runEffects(observers, false) end

@@ -2,6 +2,7 @@
 import type { Keys } from "../protocol/keys.ts";
 import type { Payload } from "../protocol/payload.ts";
 import type { Argument } from "../store/connection/connection.ts";
+import type { Size } from "../store/scripts/bounds.ts";
 import type { Effect, State, Transition } from "./states.ts";
 
 /** Where a job is. */
@@ -22,7 +23,7 @@ export function inFlight(keys: Keys, identity: string, field: string): Source {
 export interface HeldJob {
   /** In the in-flight record. */
   readonly field: string;
-  /** As its run has it, but perhaps without `args`. Like `text`, it is there only once the job has been read. */
+  /** As its run has it. Like `text`, it is there only once the job has been read. */
   readonly job: { readonly jid: string; readonly payload: Payload };
   readonly text: string;
   /** `text`, as bytes. */
@@ -42,6 +43,8 @@ export interface Move {
   effects: readonly Effect[];
   /** Set if the worker that holds the job makes the move. */
   held: HeldJob | undefined;
+  /** At least what it adds to a request. */
+  size: Size;
 }
 
 /** All that one request moves. In Lua, the jobs are numbered from 1: those of `moves`, and then `succeeded`. */

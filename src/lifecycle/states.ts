@@ -66,8 +66,8 @@ export interface Effect extends LuaCall {
 }
 
 /** Makes an effect a guard. */
-export function guard(call: LuaCall): Effect {
-  return { isGuard: true, ...call };
+export function guard({ name, source, values, keyPositions }: LuaCall): Effect {
+  return { name, source, values, keyPositions, isGuard: true };
 }
 
 /** When a job is due: at an epoch time, or after a delay on Redis's clock. */

@@ -172,7 +172,7 @@ async function takeSome(
       index: index - removed,
       ahead: score,
       span: planned[done + batch.moves.length - 1]!.member.index - index + 1,
-      refs: batch.routes.flatMap((route) => route.moves.map(([ref]) => ref)),
+      refs: batch.refs,
       moves: batch.request.encode(lifecycle.callOf(keys, batch)),
     });
     const { statuses, effectErrors } = batch.results(

@@ -36,7 +36,7 @@ test("one slow job among quick ones stops the prefetching", () => {
 
 test("the size fades once jobs stop ending", () => {
   const size = after(200, 0.01);
-  expect([0, 3, 30].map((now) => size.ahead(now))).toEqual([200, Math.floor(200 / Math.E), 0]);
+  expect([0, 6, 60].map((now) => size.ahead(now))).toEqual([200, Math.floor(200 / Math.E), 0]);
 });
 
 test("a prefetched job may wait longer on a slow link, but not after one slow reply", () => {
@@ -57,4 +57,12 @@ test("the size stays under what could lately be had at once, and then grows back
   expect(size.ahead(0)).toBe(900);
   for (let trip = 0; trip < 150; trip++) size.recordRoundTrip(1);
   expect(size.ahead(0)).toBe(3000);
+});
+
+test("fewer are prefetched while many jobs end with a move", () => {
+  const size = after(50_000, 0.001);
+  size.recordMoves(10);
+  expect(size.ahead(0)).toBe(3000);
+  size.recordMoves(1500);
+  expect(size.ahead(0)).toBe(800);
 });

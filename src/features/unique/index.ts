@@ -14,6 +14,7 @@ import {
   type KeyBy,
   keyBy,
   type Keys,
+  type Move,
   oneOf,
   type Payload,
   plainArguments,
@@ -22,7 +23,7 @@ import {
   toMilliseconds,
 } from "../../plugin/index.ts";
 import takeLock from "./lock.lua";
-import freeLock from "./unlock.lua";
+import freeLocks from "./unlock.lua";
 
 /** The `unique` option of a job. */
 export interface UniqueOptions<Args extends unknown[] = unknown[]> {
@@ -58,7 +59,22 @@ export function lockKey(keys: Keys, lock: string): string {
 }
 
 function unlock({ tq, jid }: Payload, keys: Keys): Effect[] {
-  return typeof tq?.lock === "string" ? [freeLock({ LOCK: lockKey(keys, tq.lock), jid })] : [];
+  return typeof tq?.lock === "string"
+    ? [freeLocks({ LOCKS: [lockKey(keys, tq.lock)], jids: [jid], moves: false })]
+    : [];
+}
+
+/** One call for all the jobs that succeed, which costs Redis two commands however many they are. */
+function unlockSucceeded(moves: readonly Move[], keys: Keys): Effect[] | undefined {
+  let inputs: { LOCKS: string[]; jids: string[]; moves: number[] } | undefined;
+  moves.forEach(({ transition: { job, to } }, at) => {
+    if (to !== "succeeded" || typeof job?.tq?.lock !== "string") return;
+    inputs ??= { LOCKS: [], jids: [], moves: [] };
+    inputs.LOCKS.push(lockKey(keys, job.tq.lock));
+    inputs.jids.push(job.jid);
+    inputs.moves.push(at + 1);
+  });
+  return inputs && [freeLocks(inputs)];
 }
 
 /** The name of the lock that a job of a unique definition takes. */
@@ -98,7 +114,9 @@ export const unique: Plugin = {
       effects.push((keys) => guard(takeLock({ LOCK: lockKey(keys, lock), jid: payload.jid, forMs })));
     },
 
-    onTransition: ({ job, to }, keys) => (isFinal(to) ? unlock(job, keys) : undefined),
+    onTransition: ({ job, to }, keys) => (isFinal(to) && to !== "succeeded" ? unlock(job, keys) : undefined),
+
+    onTransitions: ({ moves }, keys) => unlockSucceeded(moves, keys),
 
     serve: () => ({
       beforeStart(run) {

@@ -1,7 +1,8 @@
 -- Moves the next job of a queue into the in-flight record. Gives that job or false, and 1 if the queue has more.
 -- `RIVALS` hold the jobs that might have to come first. Choosing among them is left to the exchange that follows.
 
-return function(QUEUE, RIVALS, IN_FLIGHT, LEASES, PAUSED, identity, queue, field, leaseMs, filter)
+return function(QUEUE, RIVALS, IN_FLIGHT, LEASES, PAUSED, identity, queue, leaseMs, filter)
+  local field = ARGV[#ARGV]
   local function claim()
     if redis.call("EXISTS", unpack(RIVALS)) > 0 then return false end
     -- The process may have frozen or gone since it sent this, so its lease is checked and not renewed.

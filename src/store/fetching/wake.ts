@@ -8,6 +8,8 @@ import claimOne from "./claim-on-wake.lua";
 /** Long, since some hosts bill each command. The poll finds the jobs that a silently dead connection misses. */
 const WAIT = { bytes: true, blockMs: 240_000 };
 
+export type ClaimOnWake = (field: string) => Promise<[job: Buffer | null, hasMore: number]>;
+
 /** Waits for a queue to hold a job, whoever pushes it, and leaves the queue as it was. False after a timeout. */
 export async function waitForJob(connection: Connection, queueKey: string): Promise<boolean> {
   const command = ["BLMOVE", queueKey, queueKey, "RIGHT", "RIGHT", String(WAIT.blockMs / 1000)];
@@ -15,22 +17,21 @@ export async function waitForJob(connection: Connection, queueKey: string): Prom
 }
 
 /**
- * Sent behind `waitForJob` on its connection, this claims the job that ends the wait, saving a round trip. It does so
- * only if `queues` have no other job that might come first.
+ * Gives a function to call behind `waitForJob` on its connection. It claims the job that ends the wait under that
+ * field, saving a round trip. It does so only if `queues` have no other job that might come first.
  */
-export function claimOnWake(
+export function prepareClaimOnWake(
   connection: Connection,
   keys: Keys,
   claim: {
     identity: string;
     queue: string;
-    field: string;
     leaseMs: number;
     queues: readonly { name: string }[];
   },
   filterFor: (request: ScriptRequest) => LuaValue,
-): Promise<[job: Buffer | null, hasMore: number]> {
-  const { identity, queue, field, leaseMs, queues } = claim;
+): ClaimOnWake {
+  const { identity, queue, leaseMs, queues } = claim;
   const request = new ScriptRequest();
   const rivals: string[] = [];
   for (const { name } of queues) {
@@ -45,9 +46,8 @@ export function claimOnWake(
     PAUSED: keys.paused,
     identity,
     queue,
-    field,
     leaseMs,
     filter: filterFor(request),
   });
-  return request.run(connection, call, WAIT);
+  return request.prepare(connection, call, WAIT);
 }

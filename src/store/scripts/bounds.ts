@@ -13,6 +13,8 @@ const MAX_BYTES = 4 << 20;
 /** ElastiCache Serverless takes 3,999. The rest are left for a command's fixed part. */
 const MAX_ARGUMENTS = 3900;
 const MOST_HALVINGS = 6;
+/** No connection's bounds are ever lower. */
+export const LEAST_BOUNDS: Size = { args: MAX_ARGUMENTS >> MOST_HALVINGS, bytes: MAX_BYTES >> MOST_HALVINGS };
 const REGROW_MS = 10_000;
 /** Refusals that a smaller request would meet too. */
 const NOT_ABOUT_SIZE = ["OOM", "WRONGTYPE", "NOPERM", "NOAUTH", "WRONGPASS"];
@@ -85,7 +87,7 @@ export function boundsOf(connection: Connection): Bounds {
 /** Never less than the true size. Short strings are not measured: no UTF-16 unit takes over three bytes. */
 export function bytesOf(argument: Argument): number {
   if (typeof argument !== "string") return argument.length;
-  return argument.length < 512 ? 3 * argument.length : Buffer.byteLength(argument);
+  return argument.length < 2048 ? 3 * argument.length : Buffer.byteLength(argument);
 }
 
 export function sizeOfArguments(args: readonly Argument[]): Size {

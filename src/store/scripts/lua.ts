@@ -4,21 +4,24 @@
  */
 import { processWide } from "../../base/process-wide.ts";
 
-/** It arrives in Lua as the same kind of value. `undefined` arrives as `false`, and inside an object as `nil`. */
+/** It arrives in Lua as the same kind of value. A number must be finite. `undefined` is `false` there, and `nil` inside an object. */
 export type LuaValue = string | number | boolean | undefined | Buffer | object;
 
 /** A function with its inputs: a script to run, or an effect to go with a transition. */
 export interface LuaCall {
   readonly name: string;
   readonly source: string;
-  readonly keys: readonly string[];
   /** In the order of the parameters. */
   readonly values: readonly LuaValue[];
+  /** Which of them are keys. */
+  readonly keyPositions: readonly number[];
 }
+
+export type KeyInput = string | readonly string[];
 
 /** Takes a function's inputs by name. A key may be a list of keys. */
 export type LuaFunction<Names extends string> = (inputs: {
-  [Name in Names]: Name extends Uppercase<Name> ? string | readonly string[] : LuaValue;
+  [Name in Names]: Name extends Uppercase<Name> ? KeyInput : LuaValue;
 }) => LuaCall;
 
 /** Every function that this process has loaded, by its name. */
@@ -37,16 +40,13 @@ export function luaFunction<Names extends string>(name: string, source: string):
   if (parameters === undefined)
     throw new TypeError(`No line of the Lua of ${name} starts with "return function(".`);
   const names = (parameters.match(/\w+/g) ?? []) as Names[];
-  const keyNames = names.filter((each) => each === each.toUpperCase());
-  const call: LuaFunction<Names> = (inputs) => {
-    const keys: string[] = [];
-    for (const each of keyNames) {
-      const key = inputs[each] as string | string[];
-      if (typeof key === "string") keys.push(key);
-      else keys.push(...key);
-    }
-    return { name, source, keys, values: names.map((each) => inputs[each]) };
-  };
+  const keyPositions = names.flatMap((each, at) => (each === each.toUpperCase() ? at : []));
+  const call: LuaFunction<Names> = (inputs) => ({
+    name,
+    source,
+    values: names.map((each) => inputs[each]),
+    keyPositions,
+  });
   loaded.set(name, { names, call: call as LuaFunction<string> });
   return call;
 }

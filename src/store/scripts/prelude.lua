@@ -1,6 +1,8 @@
 -- The start of every script: what all Lua functions can call. The script's functions follow it, in `functions`.
 
 local functions = {}
+-- `invokeEmbedded` changes it for the length of a call.
+local ARGV = ARGV
 
 -- Filled in by lifecycle/moves.lua, for the effects that it runs.
 local lifecycle = {}
@@ -35,7 +37,17 @@ local function notify(channel, message) redis.pcall("PUBLISH", channel, message)
 -- Runs a call as `ScriptRequest.encode` wrote it: the function's name, and then its arguments.
 local function invoke(call)
   for i = 2, #call do
-    if type(call[i]) == "table" and call[i].argv then call[i] = ARGV[call[i].argv] end
+    local value = call[i]
+    if type(value) == "table" and value.argv then call[i] = ARGV[value.argv] end
   end
   return functions[call[1]](unpack(call, 2))
+end
+
+-- Runs a call that `ScriptRequest.embed` added, with the range of arguments that are its own.
+local function invokeEmbedded(range)
+  local all = ARGV
+  ARGV = { unpack(all, range[1], range[2]) }
+  local result = invoke(cjson.decode(ARGV[1]))
+  ARGV = all
+  return result
 end

@@ -8,8 +8,8 @@ import type { RedisError } from "../../errors.ts";
 import { wellFormed } from "../../protocol/ruby-safe.ts";
 import type { Argument, Connection, SendOptions } from "../connection/connection.ts";
 import { Dropped, isReply } from "../connection/failures.ts";
-import { boundsOf } from "./bounds.ts";
-import type { LuaCall, LuaValue } from "./lua.ts";
+import { boundsOf, bytesOf, type Size, sizeOfArguments } from "./bounds.ts";
+import type { KeyInput, LuaCall, LuaValue } from "./lua.ts";
 import prelude from "./prelude.lua";
 import type { Receipt, Receipts } from "./receipts.ts";
 import withReceipt from "./with-receipt.lua";
@@ -20,6 +20,14 @@ export interface ScriptOptions extends SendOptions {
   receipts?: Receipts;
   /** It runs on a full Redis although it `addsJobs`. */
   allowsOom?: boolean;
+}
+
+/** A call that has been written out, with all that it needs, for another request to `embed`. */
+export interface EncodedCall {
+  request: ScriptRequest;
+  json: string;
+  /** No less than it adds to that request. */
+  size: Size;
 }
 
 /** A longer string is not worth escaping as JSON. */
@@ -49,15 +57,42 @@ export class ScriptRequest {
   }
 
   /** Gives what Lua's `invoke` takes. */
-  encode({ name, source, keys, values }: LuaCall): LuaValue[] {
+  encode({ name, source, values, keyPositions }: LuaCall): LuaValue[] {
     this.sources.set(name, source);
-    for (const key of keys) this.keys.add(key);
-    const encoded: LuaValue[] = [name];
-    for (const value of values) {
-      const isText = typeof value === "string" ? value.length > LONGEST_IN_JSON : Buffer.isBuffer(value);
-      encoded.push(isText ? { argv: this.addText(value as Argument) } : (value ?? false));
+    for (const at of keyPositions) {
+      const input = values[at] as KeyInput;
+      if (typeof input === "string") this.keys.add(input);
+      else for (const key of input) this.keys.add(key);
     }
+    const encoded: LuaValue[] = [name];
+    for (const value of values) encoded.push(this.encodeValue(value));
     return encoded;
+  }
+
+  encodeValue(value: LuaValue): LuaValue {
+    const isText = typeof value === "string" ? value.length > LONGEST_IN_JSON : Buffer.isBuffer(value);
+    return isText ? { argv: this.addText(value as Argument) } : (value ?? false);
+  }
+
+  /** Writes out a call in place of running it. Nothing may be added afterwards. */
+  finish(call: LuaCall): EncodedCall {
+    const json = wellFormed(JSON.stringify(this.encode(call)));
+    let { bytes } = sizeOfArguments(this.texts);
+    for (const key of this.keys) bytes += bytesOf(key);
+    return {
+      request: this,
+      json,
+      size: { args: this.keys.size + this.texts.length + 1, bytes: bytes + bytesOf(json) },
+    };
+  }
+
+  /** Gives what Lua's `invokeEmbedded` takes. */
+  embed({ request, json }: EncodedCall): LuaValue {
+    for (const key of request.keys) this.keys.add(key);
+    request.sources.forEach((source, name) => this.sources.set(name, source));
+    const first = this.addText(json);
+    for (const text of request.texts) this.addText(text);
+    return [first, first + request.texts.length];
   }
 
   run<Reply>(connection: Connection, call: LuaCall, options: ScriptOptions = {}): Promise<Reply> {
@@ -66,6 +101,16 @@ export class ScriptRequest {
       options.receipts?.use((receipt) => this.#sendOnce<Reply>(connection, write, options, receipt)) ??
         this.#send<Reply>(connection, write, options),
     );
+  }
+
+  /** Gives a function that runs a call, for one that is made over and over. Its text becomes the last of `ARGV`. */
+  prepare<Reply>(
+    connection: Connection,
+    call: LuaCall,
+    options: ScriptOptions,
+  ): (text: string) => Promise<Reply> {
+    const { command, source } = this.#command(connection, this.encode(call), options);
+    return (text) => sendScript(connection, command.concat(text), source, options);
   }
 
   async #sendOnce<Reply>(
@@ -91,22 +136,22 @@ export class ScriptRequest {
     }
   }
 
-  async #send<Reply>(connection: Connection, call: LuaValue[], options: ScriptOptions): Promise<Reply> {
+  #send<Reply>(connection: Connection, call: LuaValue[], options: ScriptOptions): Promise<Reply> {
+    const { command, source } = this.#command(connection, call, options);
+    return sendScript(connection, command, source, options);
+  }
+
+  #command(
+    connection: Connection,
+    call: LuaValue[],
+    options: ScriptOptions,
+  ): { command: Argument[]; source: string } {
     const { text, sha } = this.#script(options.addsJobs && !options.allowsOom);
     // While a slot migrates, Redis runs a script if its declared keys are all still there, and then fails it
     // halfway at the first key that is not. With one that never exists declared too, it is refused whole.
     if (connection.migrationGuard !== undefined) this.keys.add(connection.migrationGuard);
     const head: Argument[] = ["EVALSHA", sha, String(this.keys.size), ...this.keys];
-    const command = head.concat(wellFormed(JSON.stringify(call)), this.texts);
-    try {
-      return await connection.send<Reply>(
-        command,
-        options.mayResend ? { ...options, source: text } : options,
-      );
-    } catch (error) {
-      if (!isReply(error, "NOSCRIPT") || (error as RedisError).mayHaveRun) throw error;
-      return connection.send<Reply>(command.toSpliced(0, 2, "EVAL", text), options);
-    }
+    return { command: head.concat(wellFormed(JSON.stringify(call)), this.texts), source: text };
   }
 
   #script(needsRoom = false): { text: string; sha: string } {
@@ -123,5 +168,19 @@ export class ScriptRequest {
       scripts.set(id, (script = { sources, text, sha: hash("sha1", text) }));
     }
     return script;
+  }
+}
+
+async function sendScript<Reply>(
+  connection: Connection,
+  command: readonly Argument[],
+  source: string,
+  options: ScriptOptions,
+): Promise<Reply> {
+  try {
+    return await connection.send<Reply>(command, options.mayResend ? { source, ...options } : options);
+  } catch (error) {
+    if (!isReply(error, "NOSCRIPT") || (error as RedisError).mayHaveRun) throw error;
+    return connection.send<Reply>(command.toSpliced(0, 2, "EVAL", source), options);
   }
 }

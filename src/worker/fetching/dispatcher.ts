@@ -59,6 +59,7 @@ export class Dispatcher {
         // A few jobs start at once. Before a large batch, the next exchange is sent.
         if (capsules.every(({ prefetched, settings }) => prefetched.size <= settings.concurrency))
           this.#fill();
+        else if (this.#state === "started" && this.#schedulers === undefined) this.#fetchers[0]!.turn();
         this.requestTurn();
       },
       schedulers: this.#schedulers,
@@ -160,7 +161,7 @@ export class Dispatcher {
     for (const fetcher of this.#fetchers) fetcher.turn();
     if (this.#watchers.length > 0) this.#notifyWatchers();
     if (this.#capsules.some(({ canStart }) => canStart)) {
-      // The Redis client writes in an immediate of its own. Going after it lets Redis work while the jobs run.
+      // The Redis client may write in an immediate of its own. Going after it lets Redis work while the jobs run.
       this.#sliceEnd = 0;
       setImmediate(this.#nextSlice);
     } else {

@@ -155,7 +155,7 @@ export class Fetcher implements PartitionView {
 
   /** Starts an exchange, if there is anything to settle or any job to want. */
   turn(): void {
-    if (this.#isExchanging) return;
+    if (this.#isExchanging) return this.tracker.encodeAhead();
     const now = performance.now();
     const requests: CapsuleRequest[] = [];
     for (const capsule of this.#context.capsules) {
@@ -203,6 +203,7 @@ export class Fetcher implements PartitionView {
       outage.succeeded(this);
       this.#state = "idle";
     } catch (error) {
+      this.#closeRequests();
       this.#stall();
       this.#nextCheck = "reconcile";
       outage.failed(this, toError(error).message);
@@ -231,12 +232,11 @@ export class Fetcher implements PartitionView {
   async #exchange(wanted: CapsuleRequest[], sentAt: number, verifies: boolean): Promise<boolean> {
     const { tracker } = this;
     const { identity, settings, shared, runtime } = this.#context;
-    const { args, bytes } = boundsOf(tracker.partition.connection).size;
+    const most = boundsOf(tracker.partition.connection).size;
     const settlement = tracker.takeChanges({
-      args: args - wanted.reduce((sum, { queues }) => sum + 2 * queues.length, 0),
-      bytes,
+      args: most.args - wanted.reduce((sum, { queues }) => sum + 2 * queues.length, 0),
+      bytes: most.bytes,
     });
-    const { succeeded, batch } = settlement;
     // A claim must not overtake jobs that have yet to be given back. The capsules take turns at being first,
     // since the first may fill the reply.
     const turn = this.#exchanges++ % (wanted.length || 1);
@@ -252,9 +252,8 @@ export class Fetcher implements PartitionView {
       result = await exchange(runtime.lifecycle, tracker.partition, {
         identity,
         leaseMs: settings.leaseMs,
-        succeeded,
+        parts: settlement.parts.map(({ call }) => call),
         size: tracker.size,
-        batch,
         requests,
         firstId,
         verifies,
@@ -262,12 +261,13 @@ export class Fetcher implements PartitionView {
       });
     } catch (error) {
       tracker.restore(settlement, mayHaveChanged(error));
-      if (batch.isOversized && mayBeAboutSize(error)) tracker.postpone(settlement);
+      if (mayBeAboutSize(error)) tracker.postponeOversized(settlement, most);
       throw error;
-    } finally {
-      this.#closeRequests();
     }
-    tracker.confirm(settlement, result);
+    this.#closeRequests();
+    tracker.confirm(settlement, result.moved);
+    const moves = settlement.parts.reduce((sum, part) => sum + part.moves.length, 0);
+    for (const { capsule } of requests) capsule.prefetchSize.recordMoves(moves);
     this.#accept(requests, result, firstId, sentAt);
     this.#lease.confirm(sentAt);
     if (!this.#wakeClaims.noteFound(wakeClaims, result.found)) this.#checkIds();

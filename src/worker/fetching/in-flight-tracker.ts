@@ -3,37 +3,24 @@
  * that Redis has yet to confirm. A change is sent again until Redis answers.
  */
 import { JobInterruptedError } from "../../errors.ts";
-import { OBSERVED_BYTES } from "../../lifecycle/lifecycle.ts";
-import { destinationOf, MoveBatch } from "../../lifecycle/move-batch.ts";
-import { inFlight, type Move, type MoveResults, type MoveStatus } from "../../lifecycle/moves.ts";
+import { destinationOf, MoveBatch, type MovesReply } from "../../lifecycle/move-batch.ts";
+import { inFlight, type MoveStatus } from "../../lifecycle/moves.ts";
 import type { Change } from "../../lifecycle/states.ts";
 import { payloadForPlugins } from "../../protocol/payload.ts";
 import { inFlightFields, parseInFlightField } from "../../store/fetching/in-flight.ts";
-import type { Size } from "../../store/scripts/bounds.ts";
+import { boundsOf, type Size } from "../../store/scripts/bounds.ts";
 import type { Partition } from "../../store/store.ts";
 import type { Environment } from "../environment.ts";
 import { Claim, type ClaimTracker } from "../running/claim.ts";
+import { ChangeBuffer, type Part, type PendingMove } from "./change-buffer.ts";
 import { ClaimSet } from "./claim-set.ts";
-import { Success } from "./success.ts";
 
 const BLOCKED_RETRY_MS = 1000;
 const OVERSIZED_RETRY_MS = 5000;
 
-type Succeeded = Claim | Success;
-
-interface PendingMove {
-  claim: Claim;
-  move: Move;
-  resolve: (status: MoveStatus) => void;
-  /** An earlier try got no reply, so finding the job gone most likely means that it was moved then. */
-  inDoubt?: boolean;
-}
-
 /** The changes that one exchange carries. */
 interface Settlement {
-  succeeded: Succeeded[];
-  moves: PendingMove[];
-  batch: MoveBatch;
+  parts: Part[];
   /** Whether it holds every change that was waiting. */
   isWhole: boolean;
 }
@@ -46,38 +33,43 @@ export interface TrackerContext extends Environment {
 export class InFlightTracker implements ClaimTracker {
   readonly partition: Partition;
   readonly held = new ClaimSet();
+  /** How many plain jobs have succeeded, and are still in Redis's record. */
+  successes = 0;
   readonly #context: TrackerContext;
-  #succeeded: Succeeded[] = [];
-  #moves: PendingMove[] = [];
+  readonly #changes: ChangeBuffer;
 
   constructor(partition: Partition, context: TrackerContext) {
     this.partition = partition;
     this.#context = context;
+    const { keys, connection } = partition;
+    const key = keys.inFlight(context.identity);
+    this.#changes = new ChangeBuffer({
+      bounds: () => boundsOf(connection).size,
+      encode(moves, succeeded, most) {
+        const batch = new MoveBatch(keys, moves, most);
+        const call = context.runtime.lifecycle.callOf(keys, batch, { key, succeeded });
+        return { batch, call: batch.request.finish(call) };
+      },
+    });
   }
 
   get hasMoves(): boolean {
-    return this.#moves.length > 0;
-  }
-
-  /** How many plain jobs have succeeded, and are still in Redis's record. */
-  get successes(): number {
-    return this.#succeeded.length;
+    return this.#changes.hasMoves;
   }
 
   /** How many jobs Redis's record should hold between exchanges. */
   get size(): number {
-    return this.held.size + this.#succeeded.length;
+    return this.held.size + this.successes;
   }
 
   /** What `ExchangeResult.idSum` should be between exchanges. */
   get idSum(): number {
-    const ids = [...this.held.list(), ...this.#succeeded];
-    return ids.reduce((sum, { id }) => sum + id, 0);
+    return this.#ids().reduce((sum, id) => sum + id, 0);
   }
 
   /** Whether Redis has yet to confirm the end or return of a job that is no longer running. */
   get hasUnsettled(): boolean {
-    return this.#succeeded.length > 0 || this.held.list().some(({ isActive }) => !isActive);
+    return this.successes > 0 || this.held.list().some(({ isActive }) => !isActive);
   }
 
   add(id: number, queue: string, bytes: Buffer, now: number): Claim {
@@ -89,9 +81,8 @@ export class InFlightTracker implements ClaimTracker {
   /** The job succeeded, and nothing needs doing but to forget it. */
   finish(claim: Claim): void {
     if (!this.held.delete(claim)) return;
-    // A plugin that has more to send of a run knows it by its claim.
-    if (this.#succeeded.push(claim.extraBytes > 0 ? claim : new Success(claim)) === 1)
-      this.#context.onChange();
+    this.#changes.addSuccess(claim);
+    if (++this.successes === 1) this.#context.onChange();
   }
 
   move(claim: Claim, change: Change): Promise<MoveStatus> {
@@ -112,46 +103,42 @@ export class InFlightTracker implements ClaimTracker {
     void this.move(claim, { cause: "requeue", to: "enqueued", job: payloadForPlugins(bytes, queue), queue });
   }
 
-  /** Takes as many changes as fit in a request of this size. */
-  takeChanges({ args, bytes }: Size): Settlement {
-    const succeeded = fitting(this.#succeeded, (claim) => claim, args, bytes / 2);
-    const candidates = fitting(this.#moves, ({ claim }) => claim, args, bytes / 4).map(({ move }) => move);
-    const batch = new MoveBatch(this.partition.keys, candidates, { args, bytes });
-    const moves = this.#moves.splice(0, batch.moves.length);
-    return {
-      succeeded,
-      moves,
-      batch,
-      isWhole: this.#moves.length === 0 && succeeded.length === this.#succeeded.length,
-    };
+  /** Gets changes ready for the next exchange, while this one is under way. */
+  encodeAhead(): void {
+    this.#changes.encodeAhead();
   }
 
-  confirm({ succeeded, moves }: Settlement, { statuses, effectErrors }: MoveResults): void {
-    this.#succeeded = this.#succeeded.slice(succeeded.length);
-    for (const { message } of effectErrors)
-      this.#context.outage.persists(`Redis refused a step of a job's move: ${message}`);
-    moves.forEach((pending, index) => {
-      const { claim, move, resolve, inDoubt } = pending;
-      const status = statuses[index]!;
-      if (status === "blocked") return this.#tryLater(pending);
-      const hasLeft = move.transition.to !== "running" && (status === "moved" || status === "gone");
-      if (hasLeft) this.held.delete(claim);
-      resolve(hasLeft && inDoubt ? "moved" : status);
+  /** Takes as many changes as fit in a request of this size. */
+  takeChanges(most: Size): Settlement {
+    return { parts: this.#changes.take(most), isWhole: this.#changes.isEmpty };
+  }
+
+  confirm({ parts }: Settlement, replies: MovesReply[]): void {
+    parts.forEach(({ batch, moves, ids }, at) => {
+      const { statuses, effectErrors } = batch.results(replies[at]!);
+      this.successes -= ids.length;
+      for (const { message } of effectErrors)
+        this.#context.outage.persists(`Redis refused a step of a job's move: ${message}`);
+      moves.forEach((pending, index) => this.#confirmMove(pending, statuses[index]!));
     });
   }
 
   /** The exchange got no reply: its changes go again, ahead of newer ones. */
-  restore({ moves }: Settlement, mayHaveRun: boolean): void {
-    for (const pending of moves) pending.inDoubt ||= mayHaveRun;
-    this.#moves = moves.concat(this.#moves);
+  restore({ parts }: Settlement, mayHaveRun: boolean): void {
+    for (const { moves } of parts) for (const pending of moves) pending.inDoubt ||= mayHaveRun;
+    this.#changes.restore(parts);
   }
 
-  /** Redis refused a request that could not be made smaller. Its job's moves wait a while, in order; others go on. */
-  postpone({ moves: [first] }: Settlement): void {
-    const own = this.#moves.filter(({ claim }) => claim === first!.claim);
-    this.#moves = this.#moves.filter(({ claim }) => claim !== first!.claim);
+  /**
+   * Redis refused a request that was meant to be of this size. If one move made it larger, it cannot be made smaller,
+   * so that job's moves wait a while, in order, and others go on.
+   */
+  postponeOversized({ parts }: Settlement, most: Size): void {
+    const first = parts[0]?.moves[0];
+    if (first === undefined || first.move.size.bytes <= most.bytes) return;
+    const putBack = this.#changes.setAside(first.claim);
     setTimeout(() => {
-      this.#moves = own.concat(this.#moves);
+      putBack();
       this.#context.onChange();
     }, OVERSIZED_RETRY_MS).unref();
   }
@@ -164,9 +151,9 @@ export class InFlightTracker implements ClaimTracker {
     const { identity, runtime } = this.#context;
     const recorded = new Set(await inFlightFields(this.partition, identity));
     const held = this.held.list();
-    const known = new Set([...held, ...this.#succeeded].map(({ field }) => field));
-    for (const { id, queue } of [...recorded].filter((field) => !known.has(field)).map(parseInFlightField)) {
-      this.requeue(this.add(id, queue, Buffer.alloc(0), 0));
+    const known = new Set(this.#ids());
+    for (const { id, queue } of Array.from(recorded, parseInFlightField)) {
+      if (!known.has(id)) this.requeue(this.add(id, queue, Buffer.alloc(0), 0));
     }
     const lost = held.filter(({ field }) => !recorded.has(field));
     const reason = "This worker lost its lease, so the job was handed to another";
@@ -180,28 +167,26 @@ export class InFlightTracker implements ClaimTracker {
     if (jobs > 0) runtime.log.warn({ jobs }, "Redis no longer lists some jobs as this worker's");
   }
 
+  /** Of the jobs that Redis's record should hold between exchanges. */
+  #ids(): number[] {
+    return [...this.held.list().map(({ id }) => id), ...this.#changes.ids];
+  }
+
+  #confirmMove(pending: PendingMove, status: MoveStatus): void {
+    if (status === "blocked") return this.#tryLater(pending);
+    const { claim, move, resolve, inDoubt } = pending;
+    const hasLeft = move.transition.to !== "running" && (status === "moved" || status === "gone");
+    if (hasLeft) this.held.delete(claim);
+    resolve(hasLeft && inDoubt ? "moved" : status);
+  }
+
   #tryLater(pending: PendingMove): void {
     this.#context.outage.wrongType(destinationOf(this.partition.keys, pending.move.transition));
     setTimeout(() => this.#queue(pending), BLOCKED_RETRY_MS).unref();
   }
 
   #queue(pending: PendingMove): void {
-    this.#moves.push(pending);
+    this.#changes.addMove(pending);
     this.#context.onChange();
   }
-}
-
-/** The first items, and at least one, for whose jobs observers will send no more than `bytes`. */
-function fitting<Item>(
-  items: Item[],
-  claimOf: (item: Item) => Succeeded,
-  most: number,
-  bytes: number,
-): Item[] {
-  let count = 0;
-  while (count < items.length && (count === 0 || (count < most && bytes > 0))) {
-    const claim = claimOf(items[count++]!);
-    bytes -= Math.min(claim.bytes.length, OBSERVED_BYTES) + claim.extraBytes;
-  }
-  return items.slice(0, count);
 }

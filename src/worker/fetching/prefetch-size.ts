@@ -4,6 +4,9 @@
  */
 
 const MAX_AHEAD = 3000;
+const MAX_AHEAD_WITH_MOVES = 800;
+/** Without it, the fixed cost of an exchange shows, and a process that has to wait for a core forgets its pace. */
+const EXTRA_WINDOW_MS = 3;
 const MAX_HORIZON_MS = 100;
 /** Below this, jobs are too slow for the few that could be claimed ahead to be worth holding. */
 const LEAST_USEFUL_AHEAD = 12;
@@ -12,7 +15,7 @@ const LOWEST_CEILING = 256;
 export class PrefetchSize {
   readonly #concurrency: number;
   #roundTripMs = 1;
-  /** Recent runs and their total time. Both decay exponentially over the horizon, about two round trips. */
+  /** Recent runs and their total time. Both decay exponentially over the window. */
   #runs = 0;
   #runMs = 0;
   #newRuns = 0;
@@ -26,9 +29,15 @@ export class PrefetchSize {
 
   /** How long a claimed job may wait for a slot before it is given back. */
   get patienceMs(): number {
-    return 2 * this.#horizonMs + 2;
+    return 2 * this.#windowMs + 2;
   }
 
+  /** How far back "lately" goes. */
+  get #windowMs(): number {
+    return this.#horizonMs + EXTRA_WINDOW_MS;
+  }
+
+  /** How long it may take to get more. */
   get #horizonMs(): number {
     return Math.min(2 * this.#roundTripMs + 1, MAX_HORIZON_MS);
   }
@@ -52,8 +61,13 @@ export class PrefetchSize {
     this.#ceiling = Math.min(Math.max(0.9 * held, LOWEST_CEILING), MAX_AHEAD);
   }
 
+  /** An exchange has made this many moves. A job that ends with one stays in memory whole until then, so fewer are held. */
+  recordMoves(count: number): void {
+    if (2 * count > MAX_AHEAD_WITH_MOVES) this.#ceiling = Math.min(this.#ceiling, MAX_AHEAD_WITH_MOVES);
+  }
+
   ahead(now: number): number {
-    const fade = Math.exp((this.#updatedAt - now) / this.#horizonMs);
+    const fade = Math.exp((this.#updatedAt - now) / this.#windowMs);
     this.#runs = this.#runs * fade + this.#newRuns;
     this.#runMs = this.#runMs * fade + this.#newRunMs;
     this.#newRuns = this.#newRunMs = 0;

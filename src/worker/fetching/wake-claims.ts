@@ -4,7 +4,7 @@
  */
 import type { Connection } from "../../store/connection/connection.ts";
 import { inFlightField } from "../../store/fetching/in-flight.ts";
-import { claimOnWake } from "../../store/fetching/wake.ts";
+import { type ClaimOnWake, prepareClaimOnWake } from "../../store/fetching/wake.ts";
 import type { Environment } from "../environment.ts";
 import type { SharedClaims } from "../recovery/shared-claims.ts";
 import type { Claim } from "../running/claim.ts";
@@ -21,6 +21,8 @@ export interface WakeClaim {
 export class WakeClaims {
   /** Those that may run at any moment. An exchange leaves their jobs out when it compares the two records. */
   readonly open = new Set<WakeClaim>();
+  /** Each connection waits on one queue. */
+  readonly #prepared = new Map<Connection, { capsule: Capsule; claim: ClaimOnWake }>();
   readonly #tracker: InFlightTracker;
   readonly #context: Environment & { shared: SharedClaims };
 
@@ -36,17 +38,12 @@ export class WakeClaims {
     queue: string,
     accept: (claim: Claim) => void,
   ): Promise<boolean> {
-    const { identity, settings, shared, runtime } = this.#context;
-    const { keys } = this.#tracker.partition;
+    const { shared } = this.#context;
     const id = shared.reserve(1);
     const sent: WakeClaim = { id, field: inFlightField(id, queue), hasArrived: false };
-    const { queues } = capsule.settings;
     this.open.add(sent);
     try {
-      const wanted = { identity, queue, field: sent.field, leaseMs: settings.leaseMs, queues };
-      const [bytes, hasMore] = await claimOnWake(connection, keys, wanted, (request) =>
-        runtime.lifecycle.claimFilter(keys, request),
-      );
+      const [bytes, hasMore] = await this.#claimer(connection, capsule, queue)(sent.field);
       if (bytes !== null) {
         sent.hasArrived = true;
         shared.noteClaims();
@@ -56,6 +53,21 @@ export class WakeClaims {
     } finally {
       this.open.delete(sent);
     }
+  }
+
+  /** A plugin's filter may differ from one claim to the next. Without one, the request is always the same. */
+  #claimer(connection: Connection, capsule: Capsule, queue: string): ClaimOnWake {
+    const { identity, settings, runtime } = this.#context;
+    const { keys } = this.#tracker.partition;
+    const isFiltered = runtime.lifecycle.filtersClaims(keys);
+    const known = this.#prepared.get(connection);
+    if (known?.capsule === capsule && !isFiltered) return known.claim;
+    const wanted = { identity, queue, leaseMs: settings.leaseMs, queues: capsule.settings.queues };
+    const claim = prepareClaimOnWake(connection, keys, wanted, (request) =>
+      runtime.lifecycle.claimFilter(keys, request),
+    );
+    if (!isFiltered) this.#prepared.set(connection, { capsule, claim });
+    return claim;
   }
 
   /**

@@ -40,7 +40,7 @@ const idleEveryMs = Math.max(outageMs, Math.min(idleMs, leaseMs));
 const terms = { leaseMs, idleLeaseMs: leaseMs + idleEveryMs - renewEveryMs };
 const store = new Store(adoptSettings(storeSettings), { isChecked: true });
 /** Plugins live in the main thread. */
-const lifecycle = new Lifecycle([], {});
+const lifecycle = new Lifecycle({});
 const shared = new SharedClaims(memory);
 const port = parentPort!;
 const queuesHeard = new Set<string>();

@@ -6,6 +6,7 @@ import type { AsyncResource } from "node:async_hooks";
 import { toError } from "../../base/thrown.ts";
 import type { Definition } from "../../core/definition.ts";
 import type { Outcome, Run, RunMode, RunningJob, RunWatcher } from "../../core/run.ts";
+import { OBSERVED_BYTES } from "../../lifecycle/lifecycle.ts";
 import type { MoveStatus } from "../../lifecycle/moves.ts";
 import type { Change, Details } from "../../lifecycle/states.ts";
 import { parsePayload, type Payload } from "../../protocol/payload.ts";
@@ -63,6 +64,8 @@ export class Claim implements Run {
   ending: Outcome | undefined;
   /** The loop monitor's. Adding a property for the moment would leave V8 slower with every claim from then on. */
   frame: unknown;
+  /** Saves parsing the text again, for as long as that is unchanged. It shares `args` with the run's payload. */
+  #copy: Payload | undefined;
   /** Lets the middleware go on from `next()`. */
   #leave: ((outcome: Outcome) => void) | undefined;
 
@@ -82,20 +85,38 @@ export class Claim implements Run {
     return this.tracker.partition;
   }
 
+  /** The most that the plugins' `onTransitions` send of it. */
+  get observedBytes(): number {
+    return Math.min(this.bytes.length, OBSERVED_BYTES) + this.extraBytes;
+  }
+
   /** Whether it takes up a slot, or is in a group that does or will. */
   get isActive(): boolean {
     return this.state === "starting" || this.state === "running";
   }
 
-  /** The payload as Redis holds it. A plugin's fields are read afresh, because the run may have changed its copy. */
+  /** The payload as Redis holds it. The run may have changed the plugins' fields in its own, though not in this. */
   get stored(): Payload {
-    return this.isPlain ? this.job.payload : parsePayload(this.text, this.queue);
+    return this.isPlain ? this.job.payload : (this.#copy ?? parsePayload(this.text, this.queue));
+  }
+
+  /** Takes its text, and the job that was read from that. */
+  setJob(job: RunningJob, text: string): void {
+    const { payload } = job;
+    this.job = job;
+    this.text = text;
+    this.isPlain = payload.tq === undefined;
+    if (this.isPlain || !isFlat(payload.tq!)) return;
+    this.#copy = { ...payload };
+    this.#copy.tq = { ...payload.tq };
   }
 
   update(details: Pick<Details, "text" | "effects">): Promise<MoveStatus> {
     // The text changes at once, so that whatever is queued behind this move builds on it.
-    if (details.text !== undefined)
+    if (details.text !== undefined) {
       [this.text, this.bytes, this.isPlain] = [details.text, Buffer.from(details.text), false];
+      this.#copy = undefined;
+    }
     return this.tracker.move(this, { cause: "update", to: "running", job: this.job.payload, ...details });
   }
 
@@ -150,4 +171,9 @@ export class Claim implements Run {
     this.watchers?.forEach((watcher) => watcher.onAbort?.(reason));
     this.group?.onAbort?.(reason);
   }
+}
+
+function isFlat(fields: object): boolean {
+  for (const name in fields) if (typeof (fields as Record<string, unknown>)[name] === "object") return false;
+  return true;
 }

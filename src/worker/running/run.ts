@@ -118,10 +118,8 @@ export class Runner {
     let stored = this.#reader.read(bytes, queue);
     if (stored.text === undefined) return stored.reason;
     if (stored.payload.jid === "") claim.bytes = Buffer.from((stored = withJid(stored)).text);
-    claim.job = new Job(stored.payload, queue, log, claim) as RunningJob;
+    claim.setJob(new Job(stored.payload, queue, log, claim) as RunningJob, stored.text);
     claim.definition = registry.definitions.get(stored.payload.class);
-    claim.text = stored.text;
-    claim.isPlain = stored.payload.tq === undefined;
     claim.state = "starting";
     return undefined;
   }
@@ -240,6 +238,8 @@ export class Runner {
     if (claim.state === "running" || outcome.kind === "fail") claim.ranMs = now - claim.startedAt;
     claim.state = "ended";
     if (claim.timer !== undefined) clearTimeout(claim.timer);
+    // The claim is kept until Redis has settled it, and thousands may be.
+    claim.timer = claim.hasBlockedTimer = undefined;
     claim.watchers?.forEach((watcher) => watcher.onEnd?.(outcome));
     this.#record(claim, outcome, now - claim.startedAt);
     this.#freeSlot(claim, slot, now, this.#context.settler.settle(claim, outcome));
