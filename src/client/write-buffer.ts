@@ -59,15 +59,16 @@ export class WriteBuffer {
   /** Gives the chunk whose last job this now is. */
   add(job: SerializedJob): Chunk {
     let chunk = this.#waiting.at(-1);
-    if (chunk === undefined || this.#isFull(chunk, job)) {
-      // If both halves left together, Redis would answer them together, and the two would never overlap.
-      if (chunk !== undefined && job.due !== undefined) this.#dispatch();
+    if (chunk === undefined || chunk.jobs.length === CHUNK_JOBS || chunk.length >= CHUNK_LENGTH) {
       this.#waiting.push((chunk = new Chunk()));
       this.#schedule();
     }
     chunk.jobs.push(job);
     chunk.length += job.text.length;
     this.#waitingLength += job.text.length;
+    // If both halves left together, Redis would answer them together, and the two would never overlap.
+    const isHalf = job.due !== undefined && chunk.jobs.length >= this.#scheduledJobs;
+    if (isHalf && this.#inFlight.size < CHUNKS_IN_FLIGHT) this.#dispatch();
     return chunk;
   }
 
@@ -75,11 +76,6 @@ export class WriteBuffer {
   async flush(): Promise<void> {
     this.#dispatch();
     await Promise.all([...this.#inFlight, ...this.#waiting].map((chunk) => chunk.written));
-  }
-
-  #isFull({ jobs, length }: Chunk, next: SerializedJob): boolean {
-    if (jobs.length === CHUNK_JOBS || length >= CHUNK_LENGTH) return true;
-    return jobs.length >= this.#scheduledJobs && this.#waiting.length === 1 && next.due !== undefined;
   }
 
   /** A lone caller should not wait for the end of the turn; under load, the wait gathers more jobs. */

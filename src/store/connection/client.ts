@@ -16,6 +16,8 @@ export type { Argument };
 const BURST = 1 << 17;
 /** Short commands share a write. From this size it goes at once, so Redis works while the next is encoded. */
 const WRITE_AT = 1 << 13;
+/** A command with this many is worth a write of its own, so it does not wait for the end of the turn. */
+const MANY_ARGUMENTS = 32;
 /** All sockets read into this one, which spares Node an allocation and its stream's work for each read. */
 const READ_BUFFER = Buffer.allocUnsafeSlow(1 << 18);
 const AS_TEXT = {};
@@ -116,12 +118,13 @@ export class Client {
     return new Promise((resolve, reject) => {
       if (this.#failure !== undefined) return reject(new Closed(this.#failure, "none"));
       const pending = { command, bytes, written: "none", resolve, reject, next: undefined } as Pending;
-      // On a quiet socket, someone is waiting for this alone. Otherwise the rest of the turn may bring more to write.
-      this.#flushSoon(this.#oldest === undefined && blockMs === undefined);
+      const isAlone = this.#oldest === undefined;
       if (this.#oldest === undefined) this.#oldest = pending;
       else this.#newest!.next = pending;
       this.#newest = pending;
       this.#unwritten ??= pending;
+      if (command.length >= MANY_ARGUMENTS) this.#flush();
+      else this.#flushSoon(isAlone && blockMs === undefined);
     });
   }
 
@@ -153,6 +156,7 @@ export class Client {
     this.#oldest = this.#newest = this.#unwritten = this.#lastWritten = undefined;
   }
 
+  /** Someone is waiting for a lone command. Otherwise the rest of the turn may bring more to write. */
   #flushSoon(isUrgent: boolean): void {
     if (this.#isFlushDue) return;
     this.#isFlushDue = true;
