@@ -48,12 +48,11 @@ function forEachMember(
   text: string,
   visit: (name: string, start: number, valueStart: number, end: number) => void,
 ): void {
-  const hasEscapes = text.includes("\\");
   let start = text.indexOf("{") + 1;
   for (let nameStart; (nameStart = text.indexOf('"', start)) >= 0;) {
     const nameEnd = endOfString(text, nameStart);
     const spelled = text.slice(nameStart + 1, nameEnd - 1);
-    const name = hasEscapes && spelled.includes("\\") ? (JSON.parse(`"${spelled}"`) as string) : spelled;
+    const name = spelled.includes("\\") ? (JSON.parse(`"${spelled}"`) as string) : spelled;
     const valueStart = text.indexOf(":", nameEnd) + 1;
     const end = endOfValue(text, valueStart);
     visit(name, start, valueStart, end);

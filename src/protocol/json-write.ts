@@ -53,14 +53,17 @@ function roomAfter(value: unknown, depth: number, room: number): number {
   if ((prototype !== Object.prototype && prototype !== null) || hasSymbolKey(value)) return -1;
   for (const key in value) {
     const item = (value as Record<string, unknown>)[key];
-    if (item !== undefined && (room = roomAfter(item, depth + 1, room - key.length)) < 0) break;
+    // Most members are strings, and a call for each would show.
+    if (typeof item === "string") room -= key.length + item.length + 1;
+    else if (item !== undefined) room = roomAfter(item, depth + 1, room - key.length);
+    if (room < 0) break;
   }
   return room - 1;
 }
 
 function hasSymbolKey(object: object): boolean {
   const symbols = Object.getOwnPropertySymbols(object);
-  return symbols.some((key) => Object.prototype.propertyIsEnumerable.call(object, key));
+  return symbols.length > 0 && symbols.some((key) => Object.prototype.propertyIsEnumerable.call(object, key));
 }
 
 /** Without a fraction, -0 would read back as 0 and a huge float as a bigint. */
