@@ -61,7 +61,8 @@ export class Contents {
 
   #namesAfter(prefix: string): string[] {
     const start = toBinary(prefix);
-    const keys = [...this.#db.entries.keys()].filter((key) => key.startsWith(start));
+    // Asking for an entry drops it if it is empty, as is the in-flight record that each run leaves.
+    const keys = [...this.#db.entries.keys()].filter((key) => this.#db.entry(key) && key.startsWith(start));
     return keys.map((key) => fromBinary(key.slice(start.length)));
   }
 

@@ -17,11 +17,12 @@ export class App {
   readonly admin: Admin;
   /** For jobs to count their runs in. */
   runs = 0;
-  readonly #url: string;
+  readonly url: string;
+  readonly #deferred: (() => Promise<unknown>)[] = [];
   #worker: Worker | undefined;
 
   constructor(url: string) {
-    this.#url = url;
+    this.url = url;
     this.tq = new Tandem({
       redis: url,
       logLevel: "error",
@@ -39,8 +40,8 @@ export class App {
   }
 
   async cli(args: string[], lines: number): Promise<void> {
-    const command = [CLI, ...args, "--json", "--redis", this.#url];
-    const { stdout } = await promisify(execFile)(process.execPath, command, { maxBuffer: Infinity });
+    const options = { env: { ...process.env, REDIS_URL: this.url }, maxBuffer: Infinity };
+    const { stdout } = await promisify(execFile)(process.execPath, [CLI, ...args, "--json"], options);
     confirm(`Lines of tandemq ${args.join(" ")}`, stdout.trimEnd().split("\n").length, lines);
   }
 
@@ -53,8 +54,14 @@ export class App {
     confirm(`${path} has "${text}"`, (await response.text()).includes(text), true);
   }
 
+  /** Has something that a case has started ended with the app. */
+  defer(end: () => Promise<unknown>): void {
+    this.#deferred.push(end);
+  }
+
   async close(): Promise<void> {
     await this.#worker?.stop();
     await this.tq.close();
+    for (const end of this.#deferred.splice(0)) await end();
   }
 }

@@ -5,9 +5,10 @@ import { timed } from "../admin.ts";
 import { App } from "./app.ts";
 import type { Case } from "./case.ts";
 import { cases as jobCases } from "./cases.ts";
+import { outboxCases } from "./outbox-cases.ts";
 import { workflowCases } from "./workflow-cases.ts";
 
-const cases = [...jobCases, ...workflowCases];
+const cases = [...jobCases, ...workflowCases, ...outboxCases];
 
 async function time(lab: Lab, prepare: Case[2], size: number): Promise<number> {
   await lab.redis.client.flushAll();

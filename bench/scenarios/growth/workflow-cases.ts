@@ -1,5 +1,6 @@
-/** The cases of history, keys, order, priority, schedules, steps and gathering. */
+/** The cases of history, keys, order, priority, schedules, steps, threads and gathering. */
 import { fake } from "tandemq/testing";
+import { startWorker } from "tandemq/worker";
 import { confirm } from "../admin.ts";
 import type { App } from "./app.ts";
 import { type Case, lifecycle, type Order, orders, times } from "./case.ts";
@@ -52,6 +53,20 @@ export const workflowCases: Case[] = [
       });
       await app.work();
       return () => Job.performBulk(orders(n)).then(() => app.until(() => app.runs === n));
+    },
+  ],
+  [
+    "Jobs on threads",
+    2000,
+    async (app, n) => {
+      process.env.REDIS_URL = app.url;
+      const { tq, Compute } = await import("../../systems/threaded-job.ts");
+      const worker = await startWorker(tq);
+      app.defer(() => worker.stop().then(() => tq.close()));
+      return () =>
+        Compute.performBulk(times(n, () => [0])).then(() =>
+          app.until(async () => (await app.admin.history.size()) === n),
+        );
     },
   ],
   [
