@@ -5,7 +5,7 @@
 import { isWrapper } from "./active-job.ts";
 import { memberText } from "./json-edit.ts";
 import { readJson } from "./json-read.ts";
-import { type Payload, readJob, type StoredJob, type Unreadable } from "./payload.ts";
+import { parsePayload, type Payload, readJob, type StoredJob, type Unreadable } from "./payload.ts";
 
 /** `[0-~]` holds no quote, and is quicker than `[0-9a-f]`, whose two ranges the processor cannot predict. */
 const HEAD = /^\{"jid":"[0-~]{24}","args":\[/;
@@ -57,6 +57,9 @@ export class JobReader {
     const args = memberText(text, "args")!;
     const tail = text.slice(ARGS_START + args.length - 1);
     if (!text.startsWith(args, ARGS_START) || !tail.startsWith("]") || UNSHARABLE.test(tail)) return;
-    [this.#tail, this.#shared, this.#queue] = [tail, { ...payload, args: [] }, queue];
+    this.#tail = tail;
+    // A copy would change its hidden class once this code is warm, and all that reads payloads would be compiled anew.
+    this.#shared = parsePayload(`${text.slice(0, ARGS_START)}[${tail}`, queue);
+    this.#queue = queue;
   }
 }
