@@ -22,7 +22,7 @@ import { type Change, type Effect, type Transition, TRANSITIONS } from "./states
 export interface TransitionHooks {
   /**
    * Effects for one transition of a job that has a `tq` field. The process may not know the job's definition, so
-   * all that this needs must be in the payload. Its `args` may be as a run has left them.
+   * all that this needs must be in the payload.
    */
   onTransition?(transition: Transition & { job: Payload }, keys: Keys): readonly Effect[] | undefined;
   /**

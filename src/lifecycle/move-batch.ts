@@ -1,6 +1,6 @@
 /** Writes as many moves as fit in one request, in the form that moves.lua reads, and reads its reply. */
 import type { Keys } from "../protocol/keys.ts";
-import { type Size } from "../store/scripts/bounds.ts";
+import type { Size } from "../store/scripts/bounds.ts";
 import type { KeyInput, LuaCall, LuaValue } from "../store/scripts/lua.ts";
 import { ScriptRequest } from "../store/scripts/request.ts";
 import type { Move, MoveResults, MoveStatus, Source } from "./moves.ts";
@@ -49,8 +49,8 @@ export class MoveBatch {
     let spare = 0;
     for (let at = start; at < moves.length; at++) {
       const { size, transition } = moves[at]!;
-      // An effect of `onTransitions` may add a key for each job that uses a plugin, and two once it has been stored.
-      if (transition.job?.tq !== undefined) spare += transition.from === "new" ? 1 : 2;
+      // An effect of `onTransitions` may add a key for each job that uses a plugin, and three once it is stored.
+      if (transition.job?.tq !== undefined) spare += transition.from === "new" ? 1 : 3;
       const args = Math.max(request.keys.size + request.texts.length + size.args + spare, at - start);
       if (at > start && (bytes + size.bytes > most.bytes || args > most.args)) break;
       bytes += size.bytes;

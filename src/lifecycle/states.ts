@@ -78,7 +78,10 @@ export interface Due {
 
 /** What goes with a change of state. */
 export interface Details {
-  /** Absent if its text is unreadable, or if it uses no plugin and nothing else needed to read it. */
+  /**
+   * Absent if its text is unreadable, or if it uses no plugin and nothing else needed to read it. After a run, values
+   * such as `args` may be as that has left them, but `tq` is as Redis holds it.
+   */
   job?: Payload;
   /** Its new text. Without one, its bytes are kept. */
   text?: string;

@@ -44,7 +44,20 @@ test("each of many effects in one request gets its own inputs", async ({ app, tq
     `return function(KEY, jid, value) redis.call("HSET", KEY, jid, cjson.encode({ value })) end`,
   );
   // Some repeat the one before, and the long ones travel outside the JSON.
-  const values = ["a", "a", false, 1, 1, "x".repeat(300), "x".repeat(300), "y".repeat(300), [1], [1], "a"];
+  const values = [
+    "a",
+    "a",
+    false,
+    1,
+    1,
+    NaN,
+    "x".repeat(300),
+    "x".repeat(300),
+    "y".repeat(300),
+    [1],
+    [1],
+    "a",
+  ];
   const inputsOf = (n: number) => ({ KEY: `notes:${(n >> 2) % 2}`, value: values[n % values.length] });
   tq.use({
     name: "notes",
@@ -60,7 +73,7 @@ test("each of many effects in one request gets its own inputs", async ({ app, tq
   await drained(store);
 
   const notes = jids.map((jid, n) => redis.client.hGet(inputsOf(n).KEY, jid!));
-  expect(await Promise.all(notes)).toEqual(jids.map((_, n) => JSON.stringify([inputsOf(n).value])));
+  expect(await Promise.all(notes)).toEqual(jids.map((_, n) => JSON.stringify([inputsOf(n).value || false])));
 });
 
 test("jobs that fail in turn with one delay are retried in that order", async ({ app, tq, store }) => {

@@ -26,7 +26,7 @@ export class Overruns {
     };
   }
 
-  /** Asked as a job's move is sent: whether its lock is to stay. If so, it is freed when the code stops. */
+  /** Asked as a job's move is encoded: whether its lock is to stay. If so, it is freed when the code stops. */
   keepsLock(jid: string): boolean {
     const run = this.#runs.get(jid);
     return run !== undefined && (run.hasKeptLock = true);

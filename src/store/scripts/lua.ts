@@ -4,7 +4,10 @@
  */
 import { processWide } from "../../base/process-wide.ts";
 
-/** It arrives in Lua as the same kind of value. A number must be finite. `undefined` is `false` there, and `nil` inside an object. */
+/**
+ * It arrives in Lua as the same kind of value. `undefined` arrives as `false`, and inside an object as `nil`. A number
+ * that is not finite arrives as `false` too.
+ */
 export type LuaValue = string | number | boolean | undefined | Buffer | object;
 
 /** A function with its inputs: a script to run, or an effect to go with a transition. */

@@ -70,6 +70,8 @@ export class ScriptRequest {
   }
 
   encodeValue(value: LuaValue): LuaValue {
+    // JSON would write `null`, which among a route's inputs means something else.
+    if (typeof value === "number") return Number.isFinite(value) && value;
     const isText = typeof value === "string" ? value.length > LONGEST_IN_JSON : Buffer.isBuffer(value);
     return isText ? { argv: this.addText(value as Argument) } : (value ?? false);
   }

@@ -1,6 +1,6 @@
 /**
- * The changes to held jobs that have yet to be sent, in order. They are encoded in parts, as soon as enough have
- * gathered, so that this work is done while Redis makes the last exchange and not between two of them.
+ * The changes to held jobs that have yet to be sent, each job's in order. They are encoded in parts as soon as
+ * enough have gathered, so that this is done while Redis makes the last exchange, and not between two of them.
  */
 import type { MoveBatch } from "../../lifecycle/move-batch.ts";
 import type { Move, MoveStatus } from "../../lifecycle/moves.ts";
@@ -29,8 +29,8 @@ export interface Part {
   /** The ids of the jobs that succeeded. */
   ids: number[];
   /**
-   * Those jobs, in case the part has to be cut smaller. One that fits in any request lets them go: thousands can be
-   * waiting, and they would keep the garbage collector busy.
+   * Those jobs, in case the part has to be taken apart. It lets them go if it fits in any request and need not follow
+   * any move: thousands can be waiting, and they would keep the garbage collector busy.
    */
   succeeded: Claim[] | undefined;
 }
@@ -69,6 +69,7 @@ export class ChangeBuffer {
   }
 
   addMove(pending: PendingMove): void {
+    pending.claim.hasMoves = true;
     this.#moves.push(pending);
   }
 
@@ -106,7 +107,7 @@ export class ChangeBuffer {
     return this.#parts.splice(0, count);
   }
 
-  /** Puts parts back ahead of newer changes. They are taken apart, since the next request may have to be smaller. */
+  /** Puts parts back ahead of newer changes. Most are taken apart, since the next request may have to be smaller. */
   restore(taken: Part[]): void {
     const parts = taken.concat(this.#parts);
     this.#parts = parts.filter(({ succeeded }) => succeeded === undefined);
@@ -135,9 +136,10 @@ export class ChangeBuffer {
     );
     const moves = this.#moves.splice(0, batch.moves.length);
     const { args, bytes } = call.size;
-    const fitsAnywhere = moves.length === 0 && bytes <= LEAST_BOUNDS.bytes && args <= LEAST_BOUNDS.args;
+    const fitsAnywhere = bytes <= LEAST_BOUNDS.bytes && args <= LEAST_BOUNDS.args;
+    const staysWhole = fitsAnywhere && moves.length === 0 && !succeeded.some(({ hasMoves }) => hasMoves);
     const ids = succeeded.map(({ id }) => id);
-    this.#parts.push({ call, batch, moves, ids, succeeded: fitsAnywhere ? undefined : succeeded });
+    this.#parts.push({ call, batch, moves, ids, succeeded: staysWhole ? undefined : succeeded });
     this.#succeeded = this.#succeeded.slice(succeeded.length);
     this.#newBytes = 0;
   }

@@ -70,7 +70,7 @@ export class Dispatcher {
     this.#fetchers = store.partitions.map((partition) => new Fetcher(partition, context));
   }
 
-  /** `onPoll` is called after the turn is requested, so that its commands go out in one write with the exchange. */
+  /** `onPoll` is called at each poll that goes to Redis. */
   start(onPoll: () => void): void {
     this.#pollTimer = setInterval(() => {
       this.#shared.notePulse();

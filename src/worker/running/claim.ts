@@ -36,6 +36,8 @@ export class Claim implements Run {
   extraBytes = 0;
   /** Its index in the in-flight tracker's `ClaimSet`, or -1. */
   index = -1;
+  /** Whether a move has been queued for it. */
+  hasMoves = false;
   /** Set on starting, if the bytes are readable. */
   job!: RunningJob;
   text = "";
@@ -64,7 +66,7 @@ export class Claim implements Run {
   ending: Outcome | undefined;
   /** The loop monitor's. Adding a property for the moment would leave V8 slower with every claim from then on. */
   frame: unknown;
-  /** Saves parsing the text again, for as long as that is unchanged. It shares `args` with the run's payload. */
+  /** Saves parsing the text again, for as long as that is unchanged. */
   #copy: Payload | undefined;
   /** Lets the middleware go on from `next()`. */
   #leave: ((outcome: Outcome) => void) | undefined;
@@ -95,7 +97,7 @@ export class Claim implements Run {
     return this.state === "starting" || this.state === "running";
   }
 
-  /** The payload as Redis holds it. The run may have changed the plugins' fields in its own, though not in this. */
+  /** The payload, with the plugins' fields as Redis holds them. Its other values may be as the run has left them. */
   get stored(): Payload {
     return this.isPlain ? this.job.payload : (this.#copy ?? parsePayload(this.text, this.queue));
   }
