@@ -63,7 +63,8 @@ function roomAfter(value: unknown, depth: number, room: number): number {
 
 function hasSymbolKey(object: object): boolean {
   const symbols = Object.getOwnPropertySymbols(object);
-  return symbols.length > 0 && symbols.some((key) => Object.prototype.propertyIsEnumerable.call(object, key));
+  if (symbols.length === 0) return false;
+  return symbols.some((key) => Object.prototype.propertyIsEnumerable.call(object, key));
 }
 
 /** Without a fraction, -0 would read back as 0 and a huge float as a bigint. */

@@ -61,7 +61,7 @@ export class PrefetchSize {
     this.#ceiling = Math.min(Math.max(0.9 * held, LOWEST_CEILING), MAX_AHEAD);
   }
 
-  /** An exchange has made this many moves. A job that ends with one stays in memory whole until then, so fewer are held. */
+  /** An exchange made this many moves. A job that ends with one stays in memory until then, so fewer are held. */
   recordMoves(count: number): void {
     if (2 * count > MAX_AHEAD_WITH_MOVES) this.#ceiling = Math.min(this.#ceiling, MAX_AHEAD_WITH_MOVES);
   }
