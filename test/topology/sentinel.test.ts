@@ -11,7 +11,7 @@ import {
   test,
 } from "../support/index.ts";
 import { Load } from "./load.ts";
-import { certificate, startSentinel, startSentinels } from "./servers.ts";
+import { certificate, replicated, startSentinel, startSentinels } from "./servers.ts";
 
 describe("with Sentinel", () => {
   test.for(["SIGKILL", "SIGSTOP"] as const)(
@@ -63,6 +63,31 @@ describe("with Sentinel", () => {
       });
     },
   );
+
+  test("a slow write is not accepted by a primary whose new replica has been promoted", async ({
+    app,
+    sandbox,
+  }) => {
+    const { primary, replicas, sentinels, toAll, redis } = await startSentinels(sandbox, 1);
+    const replica = replicas[0]!;
+    await toAll("SENTINEL", "DEBUG", "info-period", "200", "ping-period", "200");
+    const Job = app.tandem({ redis }).remote("Job");
+    // So the producer never sees the replica: it comes and goes between two writes.
+    await replica.client.replicaOf("127.0.0.1", await sandbox.port());
+    await eventuallyPasses(async () => expect(await primary.client.role()).toMatchObject({ replicas: [] }));
+    await Job.performIn("1h");
+    await replica.client.replicaOf("127.0.0.1", primary.port);
+    await replicated(primary, 1);
+
+    await primary.client.sendCommand(["CLIENT", "PAUSE", "60000", "WRITE"]);
+    const outcome = Job.performIn("1h").catch((error: unknown) => error);
+    await eventuallyPasses(() => sentinels[0]!.client.sendCommand(["SENTINEL", "FAILOVER", "jobs"]));
+    await sentinels[0]!.server.waitForOutput(/\+promoted-slave/);
+    await primary.client.sendCommand(["CLIENT", "UNPAUSE"]);
+
+    expect(await outcome).toMatchObject({ name: "EnqueueError", mayBeStored: true });
+    expect(await replica.client.zCard("schedule")).toBe(1);
+  });
 
   test("one sentinel is enough, and with none a known primary is still used", async ({ app, sandbox }) => {
     const { primary, sentinels, redis } = await startSentinels(sandbox, 1);

@@ -69,8 +69,9 @@ export class Replicas {
     if (confirmed === 0 && attached > 0)
       throw new Error(`no replica confirmed it within ${WAIT_MS / 1000} s${this.#advice}`);
 
-    // A replica that has gone missing may have been promoted.
-    if (before === undefined || attached < before || confirmed < wanted) {
+    // A replica that has gone missing may have been promoted. So may one that came and went between two rounds.
+    const isAloneInFailover = confirmed === 0 && this.#primary.epoch?.aborted;
+    if (before === undefined || attached < before || confirmed < wanted || isAloneInFailover) {
       const isPrimary = await (this.#primary.isStillPrimary?.() ?? true);
       if (isPrimary === false) throw new Error("it is being replaced as the primary");
       if (isPrimary === undefined && confirmed === 0) {
