@@ -125,3 +125,23 @@ test("a job that gets a step further between crashes is never taken for a poison
   expect(JSON.parse(suspended!)).toMatchObject({ jid, tq: { steps: expect.any(String) } });
   expect(suspended).not.toContain("crashes");
 });
+
+test("a journal with a gap, as a failover can leave, is read up to it", async ({ app, tq, redis }) => {
+  const ran: number[] = [];
+  const Flow = tq.job("Flow", {
+    keepResult: "1m",
+    async perform(job) {
+      for (const n of [1, 2, 3, 4, 5]) await job.step(`step ${n}`, () => ran.push(n));
+      return job.receive("word");
+    },
+  });
+  const jid = await Flow.performAsync();
+  await app.worker(tq);
+  await waitsFor(tq, jid, "word");
+  await redis.client.hDel(`tq:steps:${jid}`, "2");
+
+  await tq.send(jid!, "word", "go");
+
+  expect(await tq.result(jid, { timeout: "20s" })).toBe("go");
+  expect(ran).toEqual([1, 2, 3, 4, 5, 2, 3, 4, 5]);
+});

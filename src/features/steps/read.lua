@@ -14,8 +14,10 @@ return function(JOURNAL, id, pastEntries, pastInbox, listens, maxBytes)
       for i = 1, count do
         fields[i] = string.format("%s%d", prefix, past + offset + i)
       end
+      -- A failover can lose an entry and keep later ones. The job then runs its steps again from there.
       for i, value in ipairs(redis.call("HMGET", JOURNAL, unpack(fields))) do
-        if value then found[i] = value end
+        if not value then break end
+        found[i] = value
       end
       return found
     end)

@@ -8,7 +8,8 @@ return function(maxBytes, total, read)
   local values, count = {}, 1
   while #values < total do
     local some = read(#values, math.min(count, total - #values))
-    if #some == 0 then break end
+    -- The length of a table with a gap can be anything, and a read that added nothing would be made for ever.
+    if some[1] == nil then break end
     for _, value in ipairs(some) do
       local bytes = value and #value or 0
       if bytesRead > 0 and bytesRead + bytes > maxBytes then return values end
