@@ -145,3 +145,28 @@ test("a journal with a gap, as a failover can leave, is read up to it", async ({
   expect(await tq.result(jid, { timeout: "20s" })).toBe("go");
   expect(ran).toEqual([1, 2, 3, 4, 5, 2, 3, 4, 5]);
 });
+
+test("a job leaves no record of its children, although a failover lost the note of them", async ({
+  app,
+  tq,
+  redis,
+  store,
+}) => {
+  const Child = tq.job("Child", { perform() {} });
+  const Flow = tq.job("Flow", {
+    keepResult: "1m",
+    async perform(job) {
+      await job.call("child", Child.with());
+      await job.receive("word");
+    },
+  });
+  const jid = await Flow.performAsync();
+  await app.worker(tq);
+  await waitsFor(tq, jid, "word");
+  expect(await redis.client.hDel(`tq:steps:${jid}`, "calls")).toBe(1);
+
+  await tq.send(jid!, "word", "go");
+  await tq.result(jid);
+
+  expect((await store.keys()).filter((key) => key.includes("children"))).toEqual([]);
+});

@@ -7,7 +7,7 @@ return function(JOURNAL, CHILDREN, TASKS, jid, id, cancels, channel)
   if owner ~= id then return end
   redis.call("UNLINK", JOURNAL)
   if checks then redis.call("ZREM", TASKS, "check " .. jid) end
-  if not calls then return end
-  if not (cancels or spread) then return redis.call("UNLINK", CHILDREN) end
+  -- A failover can lose "calls" and keep the children.
+  if not (calls and (cancels or spread)) then return redis.call("UNLINK", CHILDREN) end
   setTimer(TASKS, (cancels and "cancel " or "release ") .. id, 0, channel)
 end
