@@ -2,6 +2,7 @@
 import type { Runtime, WorkerContext } from "../core/plugin.ts";
 import type { Run, RunningJob } from "../core/run.ts";
 import { JobInterruptedError } from "../errors.ts";
+import type { MoveStatus } from "../lifecycle/moves.ts";
 import type { Effect } from "../lifecycle/states.ts";
 import type { Edits } from "../protocol/json-edit.ts";
 import { editOwnFields } from "../protocol/payload.ts";
@@ -42,14 +43,14 @@ export interface Progress {
   isRepeat?: boolean;
 }
 
-/** Resolves once Redis has it, or to false if the run no longer has its job. Such a run is aborted. */
-export async function saveProgress(run: Run, { fields, effects, isRepeat }: Progress): Promise<boolean> {
-  if (run.state !== "running") return false;
+/** Resolves once Redis has it, or a guard has refused it. "gone" says that the run no longer has its job, and aborts it. */
+export async function saveProgress(run: Run, { fields, effects, isRepeat }: Progress): Promise<MoveStatus> {
+  if (run.state !== "running") return "gone";
   const { tq } = run.job.payload;
   // A job that gets further between crashes is not a poison job.
   if (tq?.crashes !== undefined) fields = { crashes: isRepeat ? String(tq.crashes) : undefined, ...fields };
-  if ((await run.update({ text: fields && editOwnFields(run.text, fields), effects })) !== "gone")
-    return true;
-  run.interrupt(new JobInterruptedError("This worker no longer holds the job."), { kind: "lost" });
-  return false;
+  const status = await run.update({ text: fields && editOwnFields(run.text, fields), effects });
+  if (status === "gone")
+    run.interrupt(new JobInterruptedError("This worker no longer holds the job."), { kind: "lost" });
+  return status;
 }

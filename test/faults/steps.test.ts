@@ -104,7 +104,7 @@ test("a worker that has lost a job records no more of its steps", async ({ app, 
   gate.open();
 
   expect(await eventuallyLength(() => seen, 2)).toEqual(["begun", "JobInterruptedError"]);
-  expect((await redis.client.hKeys(`tq:steps:${jid}`)).toSorted()).toEqual(["1", "id"]);
+  expect((await redis.client.hKeys(`tq:steps:${jid}`)).toSorted()).toEqual(["1", "id", "writes"]);
 });
 
 test("a job that gets a step further between crashes is never taken for a poison job", async ({
@@ -126,7 +126,7 @@ test("a job that gets a step further between crashes is never taken for a poison
   expect(suspended).not.toContain("crashes");
 });
 
-test("a journal with a gap, as a failover can leave, is read up to it", async ({ app, tq, redis }) => {
+test("a journal with a gap is read up to it", async ({ app, tq, redis }) => {
   const ran: number[] = [];
   const Flow = tq.job("Flow", {
     keepResult: "1m",

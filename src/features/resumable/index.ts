@@ -82,7 +82,12 @@ function withCursor(runtime: Runtime, job: RunningJob, value: unknown): Progress
 
 async function saveThenYield(job: RunningJob, progress: Progress | undefined): Promise<void> {
   const { run } = job;
-  if (run !== undefined && progress !== undefined && (await saveProgress(run, progress)) && isStopping(run)) {
+  if (
+    run !== undefined &&
+    progress !== undefined &&
+    (await saveProgress(run, progress)) === "moved" &&
+    isStopping(run)
+  ) {
     const reason = new JobInterruptedError(
       "The worker is stopping. The job will go on from this checkpoint.",
     );

@@ -13,6 +13,7 @@ import {
   type Runtime,
   unpackError,
 } from "../../plugin/index.ts";
+import { rolledBack } from "./errors.ts";
 import { stepKeys } from "./names.ts";
 import read from "./read.lua";
 
@@ -119,34 +120,38 @@ export interface Reading {
   now: number;
   entries: string[];
   inbox: string[];
+  /** How many items of the inbox come before those. */
+  pastInbox: number;
+  /** How many writes the journal has had. */
+  writes: number;
 }
+
+type Page = [now: number, entries: string[], inbox: string[], more: number, writes: number];
 
 /**
  * Reads a journal's entries and inbox, each past as many as given, in replies of bounded size. A part that is left
- * out is not read. With `listens`, the next arrival is announced.
+ * out is not read. For a run of the job, `isRun`, the next arrival is announced.
  */
 export async function readJournal(
   { connection, keys }: Partition,
   jid: string,
   id: string,
-  past: { entries?: number; inbox?: number; listens?: boolean },
+  past: { entries?: number; inbox?: number; isRun?: boolean },
 ): Promise<Reading> {
-  const reading: Reading = { now: 0, entries: [], inbox: [] };
+  const reading: Reading = { now: 0, entries: [], inbox: [], pastInbox: past.inbox ?? 0, writes: 0 };
   for (let hasMore = true; hasMore;) {
     const call = read({
       JOURNAL: stepKeys.journal(keys, jid),
       id,
       pastEntries: past.entries !== undefined && past.entries + reading.entries.length,
       pastInbox: past.inbox !== undefined && past.inbox + reading.inbox.length,
-      listens: past.listens,
+      isRun: past.isRun,
       maxBytes: boundsOf(connection).size.bytes,
     });
-    const [now, entries, inbox, more] = await runScript<[number, string[], string[], number]>(
-      connection,
-      call,
-      { mayResend: () => true },
-    );
-    reading.now = now;
+    const reply = await runScript<Page | null>(connection, call, { mayResend: () => true });
+    if (reply === null) throw rolledBack();
+    const [now, entries, inbox, more, writes] = reply;
+    [reading.now, reading.writes] = [now, writes];
     reading.entries = reading.entries.concat(entries);
     reading.inbox = reading.inbox.concat(inbox);
     hasMore = more > 0;

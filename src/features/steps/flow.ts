@@ -45,7 +45,9 @@ export class Flow implements Host {
   constructor(context: FlowContext, run: Run) {
     this.context = context;
     this.run = run;
-    this.journal = new Journal(context.runtime, run, context.writers.get(run.partition));
+    this.journal = new Journal(context.runtime, run, context.writers.get(run.partition), (error) =>
+      this.#stopFor(error),
+    );
     this.#outcomes = new Outcomes(this);
     run.onReturn = (outcome) => this.#onReturn(outcome);
     if (!this.journal.isNew) this.#loading = this.#load();

@@ -1,6 +1,7 @@
 /**
  * One run's copy of its job's journal. Writes count only while the worker holds the job,
- * so a journal has one writer. One write is under way at a time, and takes all that has gathered.
+ * so a journal has one writer, and only while Redis has all that the run has written and read. One write is under way
+ * at a time, and takes all that has gathered.
  */
 import {
   deferred,
@@ -13,12 +14,13 @@ import {
   type Runtime,
   saveProgress,
 } from "../../plugin/index.ts";
+import compare from "./compare.lua";
 import { type Entry, readEntry, type Reading, readJournal, writeEntry } from "./entries.ts";
-import { maxStepBytes, StepError } from "./errors.ts";
+import { maxStepBytes, rolledBack, StepError } from "./errors.ts";
 import { journalIdOf, stepKeys } from "./names.ts";
 import open from "./open.lua";
 import put from "./put.lua";
-import type { JournalWriter } from "./writer.ts";
+import type { JournalWriter, Version } from "./writer.ts";
 
 /** Small enough for the tightest bounds of a request. */
 const FIELDS_PER_WRITE = 250;
@@ -33,7 +35,7 @@ interface Slot {
   bytes: number;
 }
 
-/** Tells whether Redis has what was written. If not, the run has lost its job. */
+/** Tells whether Redis has what was written. If not, the run has lost its job or is about to end. */
 type OnWritten = (isWritten: boolean) => void;
 
 interface Write {
@@ -51,12 +53,13 @@ export function opening(keys: Keys, job: Payload, id: string, { secrets }: Runti
 
 export class Journal {
   readonly id: string;
-  readonly key: string;
   /** Whether no earlier run has written to it, so that there is nothing to load. */
   readonly isNew: boolean;
   readonly #runtime: Runtime;
   readonly #run: Run;
   readonly #writer: JournalWriter | undefined;
+  readonly #onRollback: (error: Error) => void;
+  readonly #version: Version;
   readonly #slots = new Map<string, Slot>();
   /** The first is under way. */
   readonly #writes: Write[] = [];
@@ -64,14 +67,29 @@ export class Journal {
   #lastOrder = 0;
   #isOpen = false;
 
-  constructor(runtime: Runtime, run: Run, writer: JournalWriter | undefined) {
+  constructor(
+    runtime: Runtime,
+    run: Run,
+    writer: JournalWriter | undefined,
+    onRollback: (error: Error) => void,
+  ) {
     const id = journalIdOf(run.job.payload);
     this.isNew = id === undefined;
     this.id = id ?? newJid();
-    this.key = stepKeys.journal(run.partition.keys, run.job.jid);
+    this.#version = {
+      JOURNAL: stepKeys.journal(run.partition.keys, run.job.jid),
+      id: this.id,
+      writes: 0,
+      seen: 0,
+    };
     this.#runtime = runtime;
     this.#run = run;
     this.#writer = writer;
+    this.#onRollback = onRollback;
+  }
+
+  get version(): Readonly<Version> {
+    return this.#version;
   }
 
   get size(): number {
@@ -80,8 +98,8 @@ export class Journal {
 
   /** Also gives the inbox. */
   async load(): Promise<Reading> {
-    const { partition, job } = this.#run;
-    const reading = await readJournal(partition, job.jid, this.id, { entries: 0, inbox: 0, listens: true });
+    const reading = await this.#read(0);
+    this.#version.writes = reading.writes;
     for (const text of reading.entries) {
       const [entry, bytes] = [readEntry(this.#runtime.secrets.reveal(text)), Buffer.byteLength(text)];
       this.#slots.set(entry.name, { entry, position: this.#slots.size + 1, bytes });
@@ -89,6 +107,11 @@ export class Journal {
       this.#lastOrder = Math.max(this.#lastOrder, entry.order ?? 0);
     }
     return reading;
+  }
+
+  /** Gives what has arrived since the last read. One read is under way at a time. */
+  readInbox(): Promise<Reading> {
+    return this.#read(undefined);
   }
 
   get(name: string): Entry | undefined {
@@ -133,6 +156,17 @@ export class Journal {
     return new Promise((resolve) => this.#put(field, text, resolve));
   }
 
+  async #read(entries: number | undefined): Promise<Reading> {
+    const [{ partition, job }, version] = [this.#run, this.#version];
+    const reading = await readJournal(partition, job.jid, this.id, {
+      entries,
+      inbox: version.seen,
+      isRun: true,
+    });
+    version.seen += reading.inbox.length;
+    return reading;
+  }
+
   #put(field: string, text: string, done: OnWritten): void {
     const writes = this.#writes;
     let write = writes.length > 1 ? writes.at(-1) : undefined;
@@ -146,11 +180,12 @@ export class Journal {
 
   #send({ fields, length }: Write): void {
     const run = this.#run;
+    fields.push("writes", String(this.#version.writes + 1));
     // Opening the journal, and forgetting a job's crashes, change its text too.
     const changesText = !this.#isOpen || run.job.payload.tq?.crashes !== undefined;
     if (this.#writer === undefined || changesText || length > LONGEST_FOR_WRITER || run.state !== "running")
       return this.#sendWithExchange();
-    this.#writer.write(run, this.key, fields, length, this.#onWritten);
+    this.#writer.write(run, this.#version, fields, length, this.#onWritten);
   }
 
   readonly #onWritten = (isMade: boolean): void => (isMade ? this.#finish(true) : this.#sendWithExchange());
@@ -162,14 +197,19 @@ export class Journal {
     const effects = this.#isOpen
       ? []
       : [guard(opening(run.partition.keys, run.job.payload, this.id, this.#runtime))];
+    effects.push(guard(compare(this.#version)));
     for (let at = 0; at < fields.length; at += 2)
-      effects.push(put({ JOURNAL: this.key, field: fields[at], text: fields[at + 1] }));
+      effects.push(put({ JOURNAL: this.#version.JOURNAL, field: fields[at], text: fields[at + 1] }));
     this.#isOpen = true;
-    void saveProgress(run, { fields: edits, effects }).then((isSaved) => this.#finish(isSaved));
+    void saveProgress(run, { fields: edits, effects }).then((status) => {
+      if (status === "behind") this.#onRollback(rolledBack());
+      this.#finish(status !== "behind" && status !== "gone");
+    });
   }
 
   #finish(isSaved: boolean): void {
     const { callbacks } = this.#writes.shift()!;
+    if (isSaved) this.#version.writes++;
     if (this.#writes.length > 0) this.#send(this.#writes[0]!);
     for (const done of callbacks) done(isSaved);
   }

@@ -12,7 +12,6 @@ import {
   runScript,
 } from "../../plugin/index.ts";
 import { Children } from "./children.ts";
-import { readJournal } from "./entries.ts";
 import { delivery, writeArrival } from "./inbox.ts";
 import { opening } from "./journal.ts";
 import { NEVER_MS, stepKeys } from "./names.ts";
@@ -152,10 +151,10 @@ export class Waiter {
   /** Callers share the read that is under way. */
   #read(): Promise<void> {
     if (this.#reading !== undefined) return this.#reading;
-    const { context, run, journal } = this.#host;
-    const past = { inbox: this.#waits.seen, listens: true };
+    const { context, journal } = this.#host;
     this.#isStale = false;
-    return (this.#reading = readJournal(run.partition, run.job.jid, journal.id, past)
+    return (this.#reading = journal
+      .readInbox()
       .then((reading) => this.#waits.absorb(reading, context.runtime))
       .finally(() => (this.#reading = undefined)));
   }
@@ -171,17 +170,16 @@ export class Waiter {
 
   #suspend(): void {
     const { context, run, journal } = this.#host;
-    const { seen, children, until } = this.#waits;
+    const { children, until } = this.#waits;
     const { keys } = run.partition;
     const SUSPENDED = stepKeys.suspended(keys);
     const text = editMembers(run.text, { queue: JSON.stringify(run.job.queue) });
     const effects = [
       opening(keys, run.job.payload, journal.id, context.runtime),
       suspend({
-        JOURNAL: journal.key,
+        ...journal.version,
         SUSPENDED,
         job: text,
-        seen,
         children,
         untilMs: until,
         spacingMs: 5 * Math.floor(journal.size / STEPS_PER_MS),

@@ -16,8 +16,6 @@ function keyOf({ kind, name, child }: Entry): string {
 }
 
 export class Waits<Wait extends { entry: Entry }> {
-  /** How many items of the inbox have been read. */
-  seen = 0;
   /** How many of the waits are for children. */
   children = 0;
   /** How long the job has been found to go on by itself while a wait is open. */
@@ -57,10 +55,10 @@ export class Waits<Wait extends { entry: Entry }> {
     this.#until = Math.min(this.#until, until);
   }
 
-  absorb({ now, inbox }: Reading, runtime: Runtime): void {
+  absorb({ now, inbox, pastInbox }: Reading, runtime: Runtime): void {
     [this.readAt, this.#readAtHere] = [now, performance.now()];
-    for (const text of inbox) {
-      const arrival = readArrival(text, ++this.seen, runtime);
+    for (const [at, text] of inbox.entries()) {
+      const arrival = readArrival(text, pastInbox + at + 1, runtime);
       if (arrival === undefined) continue;
       if (arrival.kind === "linger") this.lingerMs = Math.max(this.lingerMs, Number(arrival.value));
       const key = `${arrival.kind} ${arrival.name}`;
@@ -87,7 +85,7 @@ export class Waits<Wait extends { entry: Entry }> {
         else this.#until = Math.min(this.#until, until);
       }
     }
-    const rank = ({ arrival }: Ended<Wait>): number => arrival?.index ?? this.seen + 1;
+    const rank = ({ arrival }: Ended<Wait>): number => arrival?.index ?? Number.MAX_SAFE_INTEGER;
     return ended.sort((a, b) => a.at - b.at || rank(a) - rank(b));
   }
 

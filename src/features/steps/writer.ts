@@ -7,12 +7,20 @@ import { boundsOf, ignore, type Partition, type Run, runScript } from "../../plu
 import putAll from "./put-all.lua";
 
 /** What a write adds to a request besides its texts, at most. JSON may escape each of their characters. */
-const BYTES_PER_WRITE = 100;
+const BYTES_PER_WRITE = 150;
 const BYTES_PER_CHARACTER = 6;
+
+/** A journal as a run knows it: the inputs of compare.lua. */
+export interface Version {
+  JOURNAL: string;
+  id: string;
+  writes: number;
+  seen: number;
+}
 
 interface Request {
   JOURNALS: string[];
-  writes: string[][];
+  writes: (string | number)[][];
   callbacks: ((isMade: boolean) => void)[];
   bytes: number;
 }
@@ -28,17 +36,23 @@ export class JournalWriter {
   }
 
   /** `fields` has names and texts in turn, of `length` characters in all. */
-  write(run: Run, key: string, fields: string[], length: number, done: (isMade: boolean) => void): void {
-    const { field } = run;
+  write(
+    { field }: Run,
+    { JOURNAL, id, writes, seen }: Version,
+    fields: string[],
+    length: number,
+    done: (isMade: boolean) => void,
+  ): void {
     const most = boundsOf(this.#partition.connection).size;
-    const bytes = BYTES_PER_WRITE + BYTES_PER_CHARACTER * (length + 2 * key.length + field.length);
+    const bytes =
+      BYTES_PER_WRITE + BYTES_PER_CHARACTER * (length + 2 * JOURNAL.length + field.length + id.length);
     const next = this.#next;
     if (next && (next.bytes + bytes > most.bytes || next.writes.length >= most.args)) this.#flush();
     // By then every job that the same reply has let go on has got as far as it can.
     if (this.#next === undefined) process.nextTick(this.#flush);
     const request = (this.#next ??= { JOURNALS: [], writes: [], callbacks: [], bytes: 0 });
-    request.JOURNALS.push(key);
-    request.writes.push([field, ...fields]);
+    request.JOURNALS.push(JOURNAL);
+    request.writes.push([field, id, writes, seen, ...fields]);
     request.callbacks.push(done);
     request.bytes += bytes;
   }
