@@ -8,6 +8,8 @@ local CHUNK = 128
 local AHEAD_BYTES = 1048576
 -- An exchange gives up looking for jobs to run once the plugins have parked this many, or a reply's worth of bytes.
 local MOST_PARKED = 500
+-- The serial goes with its worker's lease. This is for one that is written after that has ended.
+local SERIAL_MS = 3600000
 -- As `QueueState` in exchange.ts.
 local MORE, EMPTY, PAUSED_QUEUE, BLOCKED = 0, 1, 2, 3
 
@@ -41,24 +43,31 @@ end
 
 return function(
   IN_FLIGHT,
+  SERIAL,
   LEASES,
   PAUSED,
   QUEUES,
   PRIORITIZED,
   parts,
+  serial,
   size,
   identity,
   leaseMs,
   requests,
   id,
   maxBytes,
-  verifies,
   leftOut,
   filter
 )
   -- This fails, before any job is popped, if the record has the wrong type.
   local held = redis.call("HLEN", IN_FLIGHT)
-  lifecycle.hasExpectedSize = held == size
+  local found = {}
+  for i, field in ipairs(held > 0 and leftOut or {}) do
+    if redis.call("HEXISTS", IN_FLIGHT, field) == 1 then found[#found + 1] = i - 1 end
+  end
+  local isNext = tonumber(redis.call("SET", SERIAL, serial, "PX", SERIAL_MS, "GET") or 0) == serial - 1
+  -- If no exchange was lost or repeated, the record can differ from the worker's copy only by having fewer jobs.
+  lifecycle.isInSync = isNext and held - #found == size
   local moved = {}
   for i = 1, #parts do
     moved[i] = invokeEmbedded(parts[i])
@@ -160,15 +169,5 @@ return function(
     claims[r] = { states, request.runs, nextPriorities, request.isThin and 1 or 0 }
   end
 
-  local idSum = verifies and 0
-  for _, field in ipairs(verifies and redis.call("HKEYS", IN_FLIGHT) or {}) do
-    idSum = idSum + (tonumber(field:match("^%d+")) or 0)
-  end
-  local found = {}
-  for i, field in ipairs(held > 0 and leftOut or {}) do
-    if redis.call("HEXISTS", IN_FLIGHT, field) == 1 then
-      found[#found + 1], held, idSum = i - 1, held - 1, idSum and idSum - field:match("^%d+")
-    end
-  end
-  return { moved, held, claims, idSum, found }
+  return { moved, held - #found, claims, isNext and 1 or 0, found }
 end

@@ -21,14 +21,14 @@ export interface Exchange {
   leaseMs: number;
   /** Calls of moves.lua, which are made in order. */
   parts: readonly EncodedCall[];
-  /** How many jobs the process counts in its record. */
-  size: number;
+  /** Counts the process's exchanges with this partition, from 1. */
+  serial: number;
+  /** How many jobs the process counts in its record, unless it has yet to reconcile. */
+  size: number | undefined;
   requests: readonly FetchRequest[];
   /** Claimed jobs are numbered from here, in the order of the reply. Numbers are never used again. */
   firstId: number;
-  /** Also bring back `idSum`. */
-  verifies: boolean;
-  /** Fields of the record that `held` and `idSum` leave out. */
+  /** Fields of the record that `size` and `held` leave out. */
   leftOut: readonly string[];
 }
 
@@ -52,10 +52,10 @@ export interface ExchangeResult {
   /** The size of the in-flight record afterwards. If the process counts otherwise, it must reconcile. */
   held: number;
   /**
-   * The sum of the record's ids, if asked for. After a failover the record can have as many jobs that are long
-   * finished as it lacks new ones. The finished ones have lower ids, so the sum shows it.
+   * Whether the last exchange that Redis had made was the one before. If not, the process must reconcile too: after a
+   * failover the record can have as many jobs that are long finished as it lacks new ones.
    */
-  idSum: number | undefined;
+  isNext: boolean;
   /** The positions in `leftOut` of the fields that the record has. */
   found: number[];
 }
@@ -63,45 +63,46 @@ export interface ExchangeResult {
 const STATES: readonly QueueState[] = ["more", "empty", "paused", "blocked"];
 
 type Reply = [
-  MovesReply[],
-  number,
-  [states: number[], runs: [number, Buffer[]][], nextPriorities: number[], isThin: number][],
-  number | null,
-  number[],
+  moved: MovesReply[],
+  held: number,
+  claims: [states: number[], runs: [number, Buffer[]][], nextPriorities: number[], isThin: number][],
+  isNext: number,
+  found: number[],
 ];
 
 /** If the reply is lost, settling again is harmless, and the claimed jobs show up as a wrong `held`. */
 export async function exchange(
   lifecycle: Lifecycle,
   { keys, connection }: Partition,
-  { identity, leaseMs, parts, size, requests, firstId, verifies, leftOut }: Exchange,
+  { identity, leaseMs, parts, serial, size, requests, firstId, leftOut }: Exchange,
 ): Promise<ExchangeResult> {
   const request = new ScriptRequest();
   const call = settleAndClaim({
     IN_FLIGHT: keys.inFlight(identity),
+    SERIAL: keys.exchange(identity),
     LEASES: keys.leases,
     PAUSED: keys.paused,
     QUEUES: requests.flatMap(({ queues }) => queues.map(({ name }) => keys.queue(name))),
     PRIORITIZED: requests.flatMap(({ queues }) => queues.map(({ name }) => keys.prioritized(name))),
     parts: parts.map((part) => request.embed(part)),
+    serial,
     size,
     identity,
     leaseMs,
     requests: requests.map(({ queues, wanted, needed }) => ({ queues, wanted, needed })),
     id: firstId,
     maxBytes: boundsOf(connection).size.bytes,
-    verifies,
     leftOut,
     filter: requests.length > 0 && lifecycle.claimFilter(keys, request),
   });
-  const [moved, held, claims, idSum, found] = await request.run<Reply>(connection, call, {
+  const [moved, held, claims, isNext, found] = await request.run<Reply>(connection, call, {
     bytes: true,
   });
   return {
     moved,
     held,
     found,
-    idSum: idSum ?? undefined,
+    isNext: isNext === 1,
     claims: claims.map(([states, runs, nextPriorities, isThin]) => ({
       isThin: isThin === 1,
       nextPriorities,

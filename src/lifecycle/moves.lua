@@ -215,15 +215,13 @@ return function(QUEUES, DEAD, channel, prioritizedPrefix, routes, succeeded, act
     end
     flush()
   end
-  if succeeded then
-    local key, fields = succeeded.key, succeeded.fields
-    -- If the exchange found the record as large as its worker thinks, it has all the jobs that succeeded. But another
-    -- copy of this request may have claimed as many as it removed, and then the first of them is gone.
-    local isWhole = not observers or lifecycle.hasExpectedSize and redis.call("HEXISTS", key, fields[1]) == 1
-    for i = 1, isWhole and 0 or #fields do
-      if redis.call("HEXISTS", key, fields[i]) == 0 then missed[index + i] = true end
+  -- One command for all is quicker, but would not say which jobs were gone.
+  if succeeded and (lifecycle.isInSync or not observers) then
+    redis.call("HDEL", succeeded.key, unpack(succeeded.fields))
+  elseif succeeded then
+    for i, field in ipairs(succeeded.fields) do
+      if redis.call("HDEL", succeeded.key, field) == 0 then missed[index + i] = true end
     end
-    redis.call("HDEL", key, unpack(fields))
   end
   if deaths > 0 then trimDead() end
   if observers then runEffects(observers, false) end

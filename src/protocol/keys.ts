@@ -49,6 +49,11 @@ export class Keys {
     return `${this.notifications}:${queue}`;
   }
 
+  /** The serial number of the process's latest exchange. */
+  exchange(identity: string): string {
+    return this.own(`exchange:${identity}`);
+  }
+
   /** Hash: every job that the process holds, under `ID:QUEUE`. */
   inFlight(identity: string): string {
     return this.own(`inflight:${identity}`);

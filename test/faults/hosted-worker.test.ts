@@ -214,34 +214,3 @@ test("a role and a lease that were taken while Redis's clock was a day ahead do 
   await drained(store);
   expect(logged(app, "done")).toHaveLength(2);
 });
-
-test("after a failover that leaves the count of its jobs the same, a full worker finds that they differ", async ({
-  app,
-  tq,
-  store,
-  redis: { client },
-}) => {
-  const aborted: string[] = [];
-  const ran: string[] = [];
-  const hold = (job: { jid: string; signal: AbortSignal }) =>
-    new Promise(
-      (_, reject) => (job.signal.onabort = () => (aborted.push(job.jid), reject(job.signal.reason))),
-    );
-  tq.job("Hold", { perform: hold });
-  tq.job("Early", { perform: (job) => ran.push(job.jid) });
-  const early = ["a", "b"].map((jid) => rawJob("Early", { jid }));
-  await store.pushRaw("default", ...early, ...["c", "d"].map((jid) => rawJob("Hold", { jid })));
-  const { identity } = await app.worker(tq, { concurrency: 2 });
-  await eventuallyLength(() => logged(app, "start"), 4);
-  const record = `tq:inflight:${identity}`;
-  await eventually(async () => (await client.hLen(record)) === 2);
-
-  // What a replica holds if it heard of the first two claims, and of nothing since.
-  await client.multi().del(record).hSet(record, { "1:default": early[0]!, "2:default": early[1]! }).exec();
-
-  await drained(store);
-  expect([sorted(aborted), sorted(ran)]).toEqual([
-    ["c", "d"],
-    ["a", "a", "b", "b"],
-  ]);
-});

@@ -1,7 +1,9 @@
 import { readFileSync } from "node:fs";
+import { RESP_TYPES } from "@redis/client";
 import { expect } from "vitest";
 import { type App, eventuallyPasses, test as base, type Sandbox, type Store } from "../support/index.ts";
 import { FaultProxy } from "../support/proxy.ts";
+import type { RedisServer } from "../support/redis.ts";
 
 /** Matches a script that calls a Lua function, with arguments whose JSON starts as `rest` matches. */
 export function calling(name: string, rest = "") {
@@ -86,6 +88,18 @@ export function logged(app: App, message: string | RegExp) {
 
 export async function drained(store: Store) {
   await eventuallyPasses(async () => expect(await store.isEmpty(), String(await store.keys())).toBe(true));
+}
+
+/** Gives a function that puts every key back as it now is, like a failover to a replica that heard of nothing since. */
+export async function snapshot({ client }: RedisServer) {
+  const keys = await client.keys("*");
+  const asBytes = client.withTypeMapping({ [RESP_TYPES.BLOB_STRING]: Buffer });
+  const dumps = await Promise.all(keys.map((key) => asBytes.dump(key)));
+  return async () => {
+    const transaction = client.multi().flushDb();
+    dumps.forEach((dump, at) => dump && transaction.restore(keys[at]!, 0, dump));
+    await transaction.exec();
+  };
 }
 
 /** The keys that are neither counters, metrics nor the list of queue names. */

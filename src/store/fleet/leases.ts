@@ -41,7 +41,11 @@ export async function endLease(
   identity: string,
   which: "own" | "expired",
 ): Promise<boolean> {
-  const own = { IN_FLIGHT: keys.inFlight(identity), SUSPECT: keys.suspect(identity) };
+  const own = {
+    IN_FLIGHT: keys.inFlight(identity),
+    SUSPECT: keys.suspect(identity),
+    SERIAL: keys.exchange(identity),
+  };
   return (await runScript(connection, end({ LEASES: keys.leases, ...own, identity, which }))) === 1;
 }
 

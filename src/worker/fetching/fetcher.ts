@@ -53,11 +53,11 @@ interface CapsuleRequest extends FetchRequest {
 type State = "idle" | "exchanging" | "stalled" | "down";
 
 /**
- * How the next exchange compares the in-flight tracker with Redis's record. Any exchange checks the "count". The
- * other two are reason enough to make one: "ids" also checks the sum of the ids, and "reconcile" reads the whole
- * record, since the two may differ. Nothing is claimed until it has.
+ * Every exchange compares the in-flight tracker with Redis's record, by its size and its own serial number. "compare"
+ * is reason enough to make one. So is "reconcile", which also reads the whole record, since the two may differ. Nothing
+ * is claimed until it has.
  */
-type Check = "count" | "ids" | "reconcile";
+type Check = "none" | "compare" | "reconcile";
 
 export class Fetcher implements PartitionView {
   readonly tracker: InFlightTracker;
@@ -69,7 +69,7 @@ export class Fetcher implements PartitionView {
   readonly #wakeClaims: WakeClaims;
   readonly #settleDelay: SettleDelay;
   #state: State = "idle";
-  #nextCheck: Check = "count";
+  #nextCheck: Check = "none";
   /** The requests under way, while they count against their capsules' slots. */
   #open: readonly CapsuleRequest[] = [];
   #exchanges = 0;
@@ -90,7 +90,7 @@ export class Fetcher implements PartitionView {
     this.#settleDelay = new SettleDelay(() => context.onChange());
     this.#lease = new LeaseClock(settings.leaseMs);
     partition.connection.onTrouble = (reason) => {
-      this.#checkIds();
+      this.#compareSoon();
       this.#stall();
       context.outage.failed(this, reason);
     };
@@ -120,7 +120,7 @@ export class Fetcher implements PartitionView {
 
   /** Makes the next turn go to Redis even with no cause: for a missed wake, a resumed queue or a lost lease. */
   poll(): void {
-    this.#checkIds();
+    this.#compareSoon();
     this.queues.reset();
     this.#context.onChange();
   }
@@ -173,20 +173,20 @@ export class Fetcher implements PartitionView {
     const isQuiet = this.#context.capsules[0]!.state === "quiet";
     if (
       requests.length > 0 ||
-      this.#nextCheck !== "count" ||
+      this.#nextCheck !== "none" ||
       this.#settleDelay.isDue(this.tracker, isQuiet, now)
     )
       void this.#work(requests, now);
   }
 
-  #checkIds(): void {
-    if (this.#nextCheck === "count") this.#nextCheck = "ids";
+  #compareSoon(): void {
+    if (this.#nextCheck === "none") this.#nextCheck = "compare";
   }
 
   async #work(requests: CapsuleRequest[], sentAt: number): Promise<void> {
     const { outage } = this.#context;
     const check = this.#nextCheck;
-    this.#nextCheck = "count";
+    this.#nextCheck = "none";
     this.#state = this.isStalled ? "stalled" : "exchanging";
     this.#open = requests;
     this.#settleDelay.exchangedAt = sentAt;
@@ -195,7 +195,7 @@ export class Fetcher implements PartitionView {
       this.#context.schedulers &&
       setTimeout(() => setImmediate(() => this.#open === requests && this.#stall()), STALL_MS);
     try {
-      const matches = await this.#exchange(requests, sentAt, check === "ids");
+      const matches = await this.#exchange(requests, sentAt, check);
       if (!matches || check === "reconcile") {
         this.queues.waker.cancelClaims();
         await this.tracker.reconcile();
@@ -229,7 +229,7 @@ export class Fetcher implements PartitionView {
   }
 
   /** Tells whether Redis's record matched the in-flight tracker afterwards. */
-  async #exchange(wanted: CapsuleRequest[], sentAt: number, verifies: boolean): Promise<boolean> {
+  async #exchange(wanted: CapsuleRequest[], sentAt: number, check: Check): Promise<boolean> {
     const { tracker } = this;
     const { identity, settings, shared, runtime } = this.#context;
     const most = boundsOf(tracker.partition.connection).size;
@@ -253,10 +253,10 @@ export class Fetcher implements PartitionView {
         identity,
         leaseMs: settings.leaseMs,
         parts: settlement.parts.map(({ call }) => call),
-        size: tracker.size,
+        serial: this.#exchanges,
+        size: check === "reconcile" ? undefined : tracker.size,
         requests,
         firstId,
-        verifies,
         leftOut: wakeClaims.map(({ field }) => field),
       });
     } catch (error) {
@@ -270,12 +270,9 @@ export class Fetcher implements PartitionView {
     for (const { capsule } of requests) capsule.prefetchSize.recordMoves(moves);
     this.#accept(requests, result, firstId, sentAt);
     this.#lease.confirm(sentAt);
-    if (!this.#wakeClaims.noteFound(wakeClaims, result.found)) this.#checkIds();
-    const arrived = wakeClaims.filter(({ hasArrived }) => hasArrived);
-    const differs =
-      result.held !== tracker.size - arrived.length ||
-      (verifies && result.idSum !== arrived.reduce((sum, { id }) => sum - id, tracker.idSum));
-    return !differs && !this.#lease.isTooOld(sentAt);
+    if (!this.#wakeClaims.noteFound(wakeClaims, result.found)) this.#compareSoon();
+    const arrived = wakeClaims.filter(({ hasArrived }) => hasArrived).length;
+    return result.isNext && result.held === tracker.size - arrived && !this.#lease.isTooOld(sentAt);
   }
 
   async #receiveOnWake(connection: Connection, capsule: Capsule, queue: string): Promise<boolean> {

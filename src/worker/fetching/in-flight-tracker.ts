@@ -62,11 +62,6 @@ export class InFlightTracker implements ClaimTracker {
     return this.held.size + this.successes;
   }
 
-  /** What `ExchangeResult.idSum` should be between exchanges. */
-  get idSum(): number {
-    return this.#ids().reduce((sum, id) => sum + id, 0);
-  }
-
   /** Whether Redis has yet to confirm the end or return of a job that is no longer running. */
   get hasUnsettled(): boolean {
     return this.successes > 0 || this.held.list().some(({ isActive }) => !isActive);
@@ -151,7 +146,7 @@ export class InFlightTracker implements ClaimTracker {
     const { identity, runtime } = this.#context;
     const recorded = new Set(await inFlightFields(this.partition, identity));
     const held = this.held.list();
-    const known = new Set(this.#ids());
+    const known = new Set([...held.map(({ id }) => id), ...this.#changes.ids]);
     for (const { id, queue } of Array.from(recorded, parseInFlightField)) {
       if (!known.has(id)) this.requeue(this.add(id, queue, Buffer.alloc(0), 0));
     }
@@ -165,11 +160,6 @@ export class InFlightTracker implements ClaimTracker {
     // Those that had not started may have been requeued by the lease thread, which needs no warning.
     const jobs = lost.filter(({ startedAt }) => startedAt > 0).length;
     if (jobs > 0) runtime.log.warn({ jobs }, "Redis no longer lists some jobs as this worker's");
-  }
-
-  /** Of the jobs that Redis's record should hold between exchanges. */
-  #ids(): number[] {
-    return [...this.held.list().map(({ id }) => id), ...this.#changes.ids];
   }
 
   #confirmMove(pending: PendingMove, status: MoveStatus): void {

@@ -98,7 +98,9 @@ export class Simulation {
     const sweeper = this.sites[0]!.startWorker();
     await sweeper.waitForLog("running");
     await eventuallyPasses(async () => {
-      const left = (await this.#leftovers(store)).filter((key) => !/^tq:(leases|poller|inflight:)/.test(key));
+      const left = (await this.#leftovers(store)).filter(
+        (key) => !/^tq:(leases|poller|inflight:|exchange:)/.test(key),
+      );
       expect(left, left.join()).toEqual([]);
       expect(await total(({ client, prefix }) => client.zCard(`${prefix}tq:leases`))).toBe(
         store.partitionCount,
