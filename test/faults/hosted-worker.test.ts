@@ -144,6 +144,43 @@ test("a worker of 16 queues has at most 8 connections, and is told of a job on a
   await eventuallyPasses(() => expect(proxy.open).toBeLessThanOrEqual(8));
 });
 
+test("word of a job is not forgotten for a reply that it has overtaken", async ({
+  app,
+  tq: client,
+  proxy,
+  redis,
+}) => {
+  const tq = app.tandem({ redis: proxy.url });
+  let isHeard = false;
+  tq.use({
+    name: "listener",
+    setup: () => ({
+      serve({ partitions }) {
+        partitions[0]!.notifications.on("ping", () => (isHeard = true));
+        return {};
+      },
+    }),
+  });
+  tq.job("Job", { perform() {} });
+  await app.worker(tq, { queues: QUEUES, pollInterval: "1h" });
+  const push = (queue: string, word: string) => client.push({ class: "Job", queue, args: [word] });
+  await push("q13", "warm-up");
+  await eventuallyLength(() => logged(app, "done"), 1);
+
+  const held = proxy.holdReply(
+    (command, reply) => command.includes("lifecycle/exchange") && reply.includes("earlier"),
+  );
+  await push("q14", "earlier");
+  const release = await held;
+  await push("q15", "later");
+  // Notifications come in order.
+  await redis.client.publish("tq:hints", "ping");
+  await eventually(() => isHeard);
+  release();
+
+  expect(await eventuallyLength(() => logged(app, "done"), 3)).toHaveLength(3);
+});
+
 test("the poll finds a job that Ruby pushes to a queue without a connection", async ({ app, tq, store }) => {
   tq.job("Job", { perform() {} });
   await app.worker(tq, { queues: QUEUES });

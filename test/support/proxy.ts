@@ -75,6 +75,11 @@ export class FaultProxy {
     return this.#trapOnce("reply", match, (link) => link.close());
   }
 
+  /** Keeps back the reply to the next matching command, and those behind it. Gives a function that lets them go. */
+  holdReply(match: Match) {
+    return this.#trapOnce("reply", match, (link, frame) => link.delay(frame));
+  }
+
   /**
    * Cuts the client off as it sends the next matching command, and keeps that. Gives a function that delivers
    * it late, and resolves once Redis has dealt with it. A script that Redis does not know yet does nothing.
@@ -185,6 +190,13 @@ class Link {
     };
   }
 
+  delay(reply: Buffer) {
+    let release!: () => void;
+    const released = new Promise<void>((resolve) => (release = resolve));
+    this.#lastReply = this.#lastReply.then(() => released).then(() => this.#deliver(reply));
+    return release;
+  }
+
   #onCommand(command: Buffer) {
     const proxy = this.#proxy;
     proxy.commands++;
@@ -246,7 +258,7 @@ class Link {
       return typeof match === "string" ? words.includes(match) : match.test(words);
     });
     if (trap?.once) traps.delete(trap);
-    trap?.spring(this, command);
+    trap?.spring(this, reply ?? command);
     return trap !== undefined;
   }
 }

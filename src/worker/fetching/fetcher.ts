@@ -189,6 +189,7 @@ export class Fetcher implements PartitionView {
     this.#nextCheck = "none";
     this.#state = this.isStalled ? "stalled" : "exchanging";
     this.#open = requests;
+    this.queues.waker.noteExchange();
     this.#settleDelay.exchangedAt = sentAt;
     // The immediate lets a reply be read first, should it be this process that was held up.
     const watchdog =

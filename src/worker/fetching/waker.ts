@@ -32,7 +32,7 @@ export class Waker {
   readonly #watches = new Map<string, Watch>();
   readonly #listen: (queue: string) => void;
   readonly #withoutConnection: ReadonlySet<string>;
-  /** For each queue that relies on notifications: whether we wait for one, or one came while we did not. */
+  /** For each queue that relies on notifications: whether we wait for one, or one has come since the last exchange began. */
   readonly #notified: Map<string, "idle" | "waiting" | "notified">;
 
   /** `listen` asks for a further queue's notifications. */
@@ -67,8 +67,13 @@ export class Waker {
   notify(queue: string): void {
     const state = this.#notified.get(queue);
     if (state === undefined || this.state === "closed") return;
-    this.#notified.set(queue, state === "waiting" ? "idle" : "notified");
+    this.#notified.set(queue, "notified");
     if (state === "waiting") this.#onJob(queue);
+  }
+
+  /** An exchange is beginning, and will see every push that has been notified so far. */
+  noteExchange(): void {
+    for (const [queue, state] of this.#notified) if (state === "notified") this.#notified.set(queue, "idle");
   }
 
   /** Whether a push by anyone would be noticed. */
