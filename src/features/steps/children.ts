@@ -16,6 +16,7 @@ import {
   type SerializedJob,
 } from "../../plugin/index.ts";
 import type { Entry } from "./entries.ts";
+import hasChild from "./has-child.lua";
 import type { Journal } from "./journal.ts";
 import mayEnqueue from "./may-enqueue.lua";
 import { stepKeys } from "./names.ts";
@@ -45,7 +46,7 @@ export class Children {
     this.#journal = journal;
   }
 
-  /** Sees that a call has its child. "declined" is by middleware or `unique`; "lost" is for a run that lost its job. */
+  /** Sees that a call has its child. "declined" is by middleware or `unique`; "lost" is for a run that cannot go on. */
   async enqueue(entry: Entry, call: JobCall): Promise<"enqueued" | "declined" | "lost"> {
     if (entry.child === undefined || (await this.#settle(entry.child)) !== "live") {
       entry.child = undefined;
@@ -66,10 +67,16 @@ export class Children {
         return "declined";
       }
     }
-    entry.child!.isEnqueued = true;
-    // It only saves later runs the question.
-    void this.#journal.write(entry);
-    return "enqueued";
+    return (await this.#noteEnqueued(entry)) ? "enqueued" : "lost";
+  }
+
+  /** A failover that undoes the enqueue then either stops this write or undoes it too, and the run finds that out. */
+  #noteEnqueued(entry: Entry): Promise<boolean> {
+    const [child, { keys }] = [entry.child!, this.#run.partition];
+    child.isEnqueued = true;
+    if (child.prefix !== keys.prefix) return this.#journal.write(entry);
+    const CHILDREN = stepKeys.children(keys, this.#journal.id);
+    return this.#journal.write(entry, guard(hasChild({ CHILDREN, jid: child.jid })));
   }
 
   async #serialize({ enqueuer, args }: JobCall): Promise<SerializedJob | undefined> {

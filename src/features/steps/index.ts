@@ -14,11 +14,12 @@ import {
 } from "../../plugin/index.ts";
 import type { ResultRecords } from "./entries.ts";
 import expectCheck from "./expect-check.lua";
-import { opening } from "./journal.ts";
+import { openingOf } from "./journal.ts";
 import { LostJobs } from "./lost-jobs.ts";
 import { stepMembers } from "./members.ts";
 import { ARRIVAL_TOPIC, FIRST_CHECK_MS, journalIdOf, parentOf, stepKeys } from "./names.ts";
 import noteTrims from "./note-trims.lua";
+import open from "./open.lua";
 import { reportEffects } from "./reports.ts";
 import { describeSteps } from "./status.ts";
 import type { FlowContext } from "./step.ts";
@@ -38,7 +39,7 @@ function journalEffects(
   if (isFinal(to) && !isDead) return [closing(keys, jid, id, to === "cancelled")];
   const [JOURNAL, TASKS] = [stepKeys.journal(keys, jid), stepKeys.tasks(keys)];
   const check = expectCheck({ JOURNAL, TASKS, jid, id, inMs: FIRST_CHECK_MS, isDead });
-  return from === "dead" ? [opening(keys, job, id, runtime), check] : [check];
+  return from === "dead" ? [open(openingOf(keys, job, id, runtime)), check] : [check];
 }
 
 export const steps = (records: ResultRecords): Plugin => ({

@@ -42,13 +42,21 @@ interface Write {
   /** Names and texts in turn. */
   fields: string[];
   length: number;
+  /** Besides compare.lua. */
+  guards: Effect[];
   callbacks: OnWritten[];
 }
 
-export function opening(keys: Keys, job: Payload, id: string, { secrets }: Runtime): Effect {
+/** The inputs of open.lua. */
+export function openingOf(
+  keys: Keys,
+  job: Payload,
+  id: string,
+  { secrets }: Runtime,
+): Parameters<typeof open>[0] {
   const { jid } = job;
   const isSecret = secrets.isConfidential(job);
-  return open({ JOURNAL: stepKeys.journal(keys, jid), TASKS: stepKeys.tasks(keys), jid, id, isSecret });
+  return { JOURNAL: stepKeys.journal(keys, jid), TASKS: stepKeys.tasks(keys), jid, id, isSecret };
 }
 
 export class Journal {
@@ -128,14 +136,14 @@ export class Journal {
   }
 
   /** As `writeThen`, with a promise. */
-  write(entry: Entry): Promise<boolean> {
+  write(entry: Entry, condition?: Effect): Promise<boolean> {
     const { promise, resolve } = deferred<boolean>();
-    this.writeThen(entry, resolve);
+    this.writeThen(entry, resolve, condition);
     return promise;
   }
 
-  /** Writes the entry as it now is. Throws if it is too large. */
-  writeThen(entry: Entry, done: OnWritten): void {
+  /** Writes the entry as it now is. Throws if it is too large. `condition` is a guard that may give "behind". */
+  writeThen(entry: Entry, done: OnWritten, condition?: Effect): void {
     const text = this.#runtime.secrets.conceal(this.#run.job.payload, writeEntry(entry));
     const slot = this.#slots.get(entry.name) ?? { entry, position: this.#slots.size + 1, bytes: 0 };
     const [bytes, most] = [Buffer.byteLength(text), maxStepBytes(this.#runtime)];
@@ -148,7 +156,7 @@ export class Journal {
     this.#bytes += bytes - slot.bytes;
     slot.bytes = bytes;
     this.#slots.set(entry.name, slot);
-    this.#put(String(slot.position), text, done);
+    this.#put(String(slot.position), text, done, condition);
   }
 
   /** Writes any field. Fields reach Redis in the order of the calls. */
@@ -167,37 +175,39 @@ export class Journal {
     return reading;
   }
 
-  #put(field: string, text: string, done: OnWritten): void {
+  #put(field: string, text: string, done: OnWritten, condition?: Effect): void {
     const writes = this.#writes;
     let write = writes.length > 1 ? writes.at(-1) : undefined;
     if (write === undefined || write.fields.length >= 2 * FIELDS_PER_WRITE || write.length > LENGTH_PER_WRITE)
-      writes.push((write = { fields: [], length: 0, callbacks: [] }));
+      writes.push((write = { fields: [], length: 0, guards: [], callbacks: [] }));
     write.fields.push(field, text);
+    if (condition !== undefined) write.guards.push(condition);
     write.callbacks.push(done);
     write.length += text.length;
     if (writes.length === 1) this.#send(write);
   }
 
-  #send({ fields, length }: Write): void {
+  #send({ fields, length, guards }: Write): void {
     const run = this.#run;
     fields.push("writes", String(this.#version.writes + 1));
     // Opening the journal, and forgetting a job's crashes, change its text too.
     const changesText = !this.#isOpen || run.job.payload.tq?.crashes !== undefined;
-    if (this.#writer === undefined || changesText || length > LONGEST_FOR_WRITER || run.state !== "running")
-      return this.#sendWithExchange();
+    const isSimple = !changesText && guards.length === 0 && length <= LONGEST_FOR_WRITER;
+    if (this.#writer === undefined || !isSimple || run.state !== "running") return this.#sendWithExchange();
     this.#writer.write(run, this.#version, fields, length, this.#onWritten);
   }
 
   readonly #onWritten = (isMade: boolean): void => (isMade ? this.#finish(true) : this.#sendWithExchange());
 
   #sendWithExchange(): void {
-    const [run, { fields }] = [this.#run, this.#writes[0]!];
+    const [run, { fields, guards }] = [this.#run, this.#writes[0]!];
     const edits = this.isNew && !this.#isOpen ? { steps: `"${this.id}"` } : undefined;
     // As a guard, it holds the write back for as long as the key has the wrong type.
     const effects = this.#isOpen
       ? []
-      : [guard(opening(run.partition.keys, run.job.payload, this.id, this.#runtime))];
-    effects.push(guard(compare(this.#version)));
+      : [guard(open(openingOf(run.partition.keys, run.job.payload, this.id, this.#runtime)))];
+    // An opening must not be refused, or the job's text would lack the journal's id. The next write compares in full.
+    effects.push(guard(compare(this.#isOpen ? this.#version : { ...this.#version, seen: 0 })), ...guards);
     for (let at = 0; at < fields.length; at += 2)
       effects.push(put({ JOURNAL: this.#version.JOURNAL, field: fields[at], text: fields[at + 1] }));
     this.#isOpen = true;

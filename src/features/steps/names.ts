@@ -25,7 +25,8 @@ export const FIRST_CHECK_MS = 600_000;
 export const stepKeys = {
   /**
    * Hash: a job's journal. "1", "2" and so on are its steps (entries.ts), and "i1" to the count in "inbox" are what
-   * has arrived for it (inbox.ts). The Lua that sets each of the other fields explains it.
+   * has arrived for it (inbox.ts). compare.lua explains "writes" and "seen", and the Lua that sets each of the
+   * other fields explains it.
    */
   journal: (keys: Keys, jid: string): string => keys.own(`steps:${jid}`),
   /** Hash: the children that a journal has on this partition, as children.ts explains. */

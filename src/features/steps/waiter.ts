@@ -13,7 +13,7 @@ import {
 } from "../../plugin/index.ts";
 import { Children } from "./children.ts";
 import { delivery, writeArrival } from "./inbox.ts";
-import { opening } from "./journal.ts";
+import { openingOf } from "./journal.ts";
 import { NEVER_MS, stepKeys } from "./names.ts";
 import type { Outcomes } from "./outcomes.ts";
 import { type Host, type Step, wrapped } from "./step.ts";
@@ -175,8 +175,8 @@ export class Waiter {
     const SUSPENDED = stepKeys.suspended(keys);
     const text = editMembers(run.text, { queue: JSON.stringify(run.job.queue) });
     const effects = [
-      opening(keys, run.job.payload, journal.id, context.runtime),
       suspend({
+        ...openingOf(keys, run.job.payload, journal.id, context.runtime),
         ...journal.version,
         SUSPENDED,
         job: text,
