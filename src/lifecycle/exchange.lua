@@ -8,8 +8,6 @@ local CHUNK = 128
 local AHEAD_BYTES = 1048576
 -- An exchange gives up looking for jobs to run once the plugins have parked this many, or a reply's worth of bytes.
 local MOST_PARKED = 500
--- The serial goes with its worker's lease. This is for one that is written after that has ended.
-local SERIAL_MS = 3600000
 -- As `QueueState` in exchange.ts.
 local MORE, EMPTY, PAUSED_QUEUE, BLOCKED = 0, 1, 2, 3
 
@@ -50,6 +48,7 @@ return function(
   PRIORITIZED,
   parts,
   serial,
+  serialMs,
   size,
   identity,
   leaseMs,
@@ -65,8 +64,8 @@ return function(
   for i, field in ipairs(held > 0 and leftOut or {}) do
     if redis.call("HEXISTS", IN_FLIGHT, field) == 1 then found[#found + 1] = i - 1 end
   end
-  local isNext = tonumber(redis.call("SET", SERIAL, serial, "PX", SERIAL_MS, "GET") or 0) == serial - 1
-  -- If no exchange was lost or repeated, the record can differ from the worker's copy only by having fewer jobs.
+  local isNext = tonumber(redis.call("SET", SERIAL, serial, "PX", serialMs, "GET") or 0) == serial - 1
+  -- If no exchange was lost or repeated, no job has come back into the record, so its size shows any that is gone.
   lifecycle.isInSync = isNext and held - #found == size
   local moved = {}
   for i = 1, #parts do

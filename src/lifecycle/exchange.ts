@@ -1,4 +1,5 @@
 /** The exchange: a worker's one round trip, which settles the jobs that have ended and claims the next ones. */
+import { SERIAL_MS } from "../store/fleet/leases.ts";
 import { boundsOf } from "../store/scripts/bounds.ts";
 import { type EncodedCall, ScriptRequest } from "../store/scripts/request.ts";
 import type { Partition } from "../store/store.ts";
@@ -86,6 +87,7 @@ export async function exchange(
     PRIORITIZED: requests.flatMap(({ queues }) => queues.map(({ name }) => keys.prioritized(name))),
     parts: parts.map((part) => request.embed(part)),
     serial,
+    serialMs: SERIAL_MS,
     size,
     identity,
     leaseMs,

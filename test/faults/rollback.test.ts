@@ -151,3 +151,74 @@ test.concurrent("a job is not left suspended for a child that was lost", async (
   expect(await tq.result(jid, { timeout: "20s" })).toBe("done");
   await leavesNothing(store);
 });
+
+test.concurrent("a child is enqueued again if only its enqueue was lost", async ({
+  app,
+  tq,
+  redis,
+  proxy,
+  store,
+}) => {
+  const viaProxy = app.tandem({ redis: proxy.url });
+  const Child = viaProxy.job("Child", { queue: "children", perform: () => "done" });
+  const Flow = viaProxy.job("Flow", {
+    retry: false,
+    keepResult: "1m",
+    perform: (job) => job.call("child", Child.with()),
+  });
+  const jid = await Flow.performAsync();
+  const [noted, enqueued] = [
+    proxy.holdReply(/isEnqueued\\?":false/),
+    proxy.holdReply(calling("steps/may-enqueue")),
+  ];
+  await app.worker(viaProxy, { queues: ["default"] });
+  const goOn = await noted;
+  const rollBack = await snapshot(redis);
+  goOn();
+  const confirm = await enqueued;
+
+  await rollBack();
+  confirm();
+
+  await app.worker(viaProxy, { queues: ["children"] });
+  expect(await tq.result(jid, { timeout: "20s" })).toBe("done");
+  await leavesNothing(store);
+});
+
+test.concurrent("a job whose journal has gone to another of its jid does not take that for a failover", async ({
+  app,
+  tq,
+  redis: { client },
+}) => {
+  let runs = 0;
+  const Flow = tq.job("Flow", {
+    async perform(job) {
+      runs++;
+      await job.step("first", () => 1);
+      if (runs === 1) await client.hSet(`tq:steps:${job.jid}`, "id", "another");
+      await job.receive("word");
+    },
+  });
+  await Flow.performAsync();
+  await app.worker(tq);
+
+  await eventually(() => client.zCount("tq:suspended", Date.now() / 1000 + 3600, "+inf"));
+  expect(runs).toBe(1);
+});
+
+test.concurrent("an idle worker's serial number lasts as long as its lease", async ({
+  app,
+  tq,
+  redis: { client },
+}) => {
+  tq.job("Job", { perform() {} });
+  const { identity } = await app.worker(tq, { lease: "2s", pollInterval: "1h" });
+  const key = `tq:exchange:${identity}`;
+
+  await eventually(async () => {
+    const [serial, isShortened] = await Promise.all([client.get(key), client.expire(key, 600)]);
+    await eventually(async () => (await client.ttl(key)) > 600);
+    // An exchange would have renewed it too.
+    return isShortened && (await client.get(key)) === serial;
+  });
+});

@@ -5,6 +5,9 @@ import end from "./end-lease.lua";
 import read from "./read-leases.lua";
 import renew from "./renew-lease.lua";
 
+/** The serial number of a process's exchanges is renewed and deleted with its lease. One written too late lasts this long. */
+export const SERIAL_MS = 3_600_000;
+
 export interface Renewal {
   /** Redis's time. */
   now: number;
@@ -24,7 +27,15 @@ export async function renewLease(
 ): Promise<Renewal> {
   const [now, flat, holding, nextEndInMs] = await runScript<[number, string[], number, number]>(
     connection,
-    renew({ LEASES: keys.leases, IN_FLIGHT: keys.inFlight(identity), identity, leaseMs, idleLeaseMs }),
+    renew({
+      LEASES: keys.leases,
+      IN_FLIGHT: keys.inFlight(identity),
+      SERIAL: keys.exchange(identity),
+      identity,
+      leaseMs,
+      idleLeaseMs,
+      serialMs: SERIAL_MS,
+    }),
   );
   const expired = flat.flatMap((value, at) =>
     at % 2 ? [] : [{ identity: value, endedAt: Number(flat[at + 1]) }],

@@ -1,8 +1,9 @@
 -- Extends a process's lease, and lists the leases that have run out.
 
-return function(LEASES, IN_FLIGHT, identity, leaseMs, idleLeaseMs)
+return function(LEASES, IN_FLIGHT, SERIAL, identity, leaseMs, idleLeaseMs, serialMs)
   local holding = redis.call("EXISTS", IN_FLIGHT)
   redis.call("ZADD", LEASES, now() + (holding == 1 and leaseMs or idleLeaseMs), identity)
+  redis.call("PEXPIRE", SERIAL, serialMs)
   -- A lease that was last renewed while Redis's clock was ahead would keep a dead process's jobs until then.
   local tooLate = now() + 2 * idleLeaseMs + 600000
   for _, other in ipairs(redis.call("ZRANGE", LEASES, tooLate, "+inf", "BYSCORE")) do

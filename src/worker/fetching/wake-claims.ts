@@ -13,7 +13,6 @@ import type { InFlightTracker } from "./in-flight-tracker.ts";
 
 /** A claim that has been sent. */
 export interface WakeClaim {
-  readonly id: number;
   readonly field: string;
   hasArrived: boolean;
 }
@@ -40,7 +39,7 @@ export class WakeClaims {
   ): Promise<boolean> {
     const { shared } = this.#context;
     const id = shared.reserve(1);
-    const sent: WakeClaim = { id, field: inFlightField(id, queue), hasArrived: false };
+    const sent: WakeClaim = { field: inFlightField(id, queue), hasArrived: false };
     this.open.add(sent);
     try {
       const [bytes, hasMore] = await this.#claimer(connection, capsule, queue)(sent.field);

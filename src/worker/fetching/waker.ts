@@ -71,7 +71,7 @@ export class Waker {
     if (state === "waiting") this.#onJob(queue);
   }
 
-  /** An exchange is beginning, and will see every push that has been notified so far. */
+  /** An exchange is beginning. If it finds a queue empty, that is later news than any notification so far. */
   noteExchange(): void {
     for (const [queue, state] of this.#notified) if (state === "notified") this.#notified.set(queue, "idle");
   }
