@@ -53,7 +53,7 @@ export function openingOf(
   job: Payload,
   id: string,
   { secrets }: Runtime,
-): Parameters<typeof open>[0] {
+): { JOURNAL: string; TASKS: string; jid: string; id: string; isSecret: boolean } {
   const { jid } = job;
   const isSecret = secrets.isConfidential(job);
   return { JOURNAL: stepKeys.journal(keys, jid), TASKS: stepKeys.tasks(keys), jid, id, isSecret };
