@@ -119,6 +119,41 @@ test.concurrent("a job gets a message that took the place in its inbox of one th
   await leavesNothing(store);
 });
 
+test.concurrent("a job keeps a message that it read before its first step, if the note of that read was lost", async ({
+  app,
+  tq,
+  redis,
+  proxy,
+  store,
+}) => {
+  const viaProxy = app.tandem({ redis: proxy.url });
+  let rollBack: () => Promise<void>;
+  const Flow = viaProxy.job("Flow", {
+    retry: false,
+    keepResult: "1m",
+    async perform(job) {
+      rollBack ??= await snapshot(redis);
+      return job.receive("word", { timeout: "1h" });
+    },
+  });
+  const jid = await Flow.performAsync();
+  await tq.send(jid, "word", "early");
+  const [read, opened] = [proxy.holdReply(calling("steps/read")), proxy.holdReply(calling("steps/open"))];
+  const { identity } = await app.worker(viaProxy);
+  const confirm = await read;
+
+  await rollBack!();
+  confirm();
+
+  const goOn = await opened;
+  // If the worker died now, a job that did not name its journal would get a new one, without the message.
+  const [held] = await redis.client.hVals(`tq:inflight:${identity}`);
+  expect(JSON.parse(held!).tq.steps).toBe(await redis.client.hGet(`tq:steps:${jid}`, "id"));
+  goOn();
+  expect(await tq.result(jid, { timeout: "20s" })).toBe("early");
+  await leavesNothing(store);
+});
+
 test.concurrent("a job is not left suspended for a child that was lost", async ({
   app,
   tq,
