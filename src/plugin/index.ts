@@ -92,6 +92,7 @@ export { type CallDescription, callFrom, describeCall } from "./calls.ts";
 export { checkErrorClasses, listedClassOf, type PackedError, packError, unpackError } from "./errors.ts";
 export { unlessListed } from "./guards.ts";
 export { canonicalArguments, keyBy, type KeyBy } from "./key-by.ts";
+export { liveJobs, SECOND_SEARCH_MS } from "./live-jobs.ts";
 export { cursorText, isStopping, type Progress, saveProgress, stopAtNextSave } from "./progress.ts";
 export { rubyProcesses } from "./ruby.ts";
 export { type ArgumentType, plainValue, TYPE_NAMES } from "../protocol/active-job-arguments.ts";

@@ -5,13 +5,13 @@
 import {
   allInFlight,
   deferred,
-  pagesOf,
+  liveJobs,
   type Partition,
   readJob,
   runScript,
   type Runtime,
+  SECOND_SEARCH_MS,
   setTimeout,
-  waitingLists,
 } from "../../plugin/index.ts";
 import setCheck from "./set-check.lua";
 import { holdersPerPage, jidIn, orderKeys, orderOf, releaseEffect } from "./store.ts";
@@ -23,8 +23,6 @@ const PAUSE_PER_SEARCH = 30;
 const LONGEST_PAUSE_MS = 600_000;
 /** If the worker dies meanwhile, another starts over after this long. */
 const CHECK_WITHIN_MS = 60_000;
-/** Ruby moves a due job in two steps, between which it is nowhere. */
-const SECOND_SEARCH_MS = 1000;
 /** For more suspects, one search is likely to cost less than a look-up for each. */
 const MOST_LOOKUPS = 1000;
 
@@ -107,6 +105,7 @@ async function* possibleHolders(
   suspects: Suspects,
 ): AsyncGenerator<{ bytes: Buffer }[]> {
   const behindHolders = orderKeys.waiting(partition.keys, "");
+  // The cheap places come first, since the search stops once it has found every suspect.
   yield* allInFlight(partition);
   for (const record of suspects.size <= MOST_LOOKUPS ? suspects.values() : []) {
     const found = await runtime.jobs.find(jidIn(record), { partition, isListed: true });
@@ -114,8 +113,5 @@ async function* possibleHolders(
       ? []
       : [found.member];
   }
-  for await (const list of waitingLists(runtime, partition)) {
-    if (list.key.startsWith(behindHolders)) continue;
-    yield* pagesOf(list);
-  }
+  yield* liveJobs(runtime, partition, (key) => key.startsWith(behindHolders));
 }

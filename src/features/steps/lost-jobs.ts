@@ -4,16 +4,16 @@
  * when it has lain still for a while. It is lost if two searches miss it and it still has not moved.
  */
 import {
-  allInFlight,
   deferred,
+  liveJobs,
   pagesOf,
   type Partition,
   type Payload,
   readJob,
   runScript,
+  SECOND_SEARCH_MS,
   setList,
   setTimeout,
-  waitingLists,
   type WorkerContext,
 } from "../../plugin/index.ts";
 import check from "./check.lua";
@@ -30,8 +30,6 @@ const MOST_MISSES = 20;
 /** What each look-up, and each job that a pass reads, adds to the pause after a search: some 30 times its cost. */
 const PAUSE_PER_LOOK_MS = 10;
 const PAUSE_PER_JOB_MS = 0.1;
-/** Ruby moves a due job in two steps, between which it is nowhere. */
-const SECOND_SEARCH_MS = 1000;
 
 interface Suspect {
   task: string;
@@ -97,7 +95,8 @@ export class LostJobs {
       if (found === undefined || (found.state === "dead" && suspect.parent)) left.push(suspect);
     }
     const [notLive, notDead] = [new Set(left.map(({ jid }) => jid)), new Set(left.map(({ jid }) => jid))];
-    await this.#strike(notLive, this.#liveJobs());
+    const isSuspended = (key: string): boolean => key === stepKeys.suspended(partition.keys);
+    await this.#strike(notLive, liveJobs(runtime, partition, isSuspended));
     if (notLive.size > 0) await this.#strike(notDead, pagesOf(setList(partition, "dead")));
     return left.filter(({ jid, parent }) => notLive.has(jid) && (parent !== undefined || notDead.has(jid)));
   }
@@ -111,13 +110,6 @@ export class LostJobs {
       this.#pausesUntil += PAUSE_PER_JOB_MS * page.value.length;
       for (const { bytes } of page.value) jids.delete(payloadOf(bytes)?.jid ?? "");
     }
-  }
-
-  async *#liveJobs(): AsyncGenerator<{ bytes: Buffer }[]> {
-    const partition = this.#partition;
-    for await (const list of waitingLists(this.#worker.runtime, partition))
-      if (list.key !== stepKeys.suspended(partition.keys)) yield* pagesOf(list);
-    yield* allInFlight(partition);
   }
 
   async #giveUp({ task, score, jid, parent }: Suspect): Promise<void> {
