@@ -9,7 +9,8 @@ import { Notifications } from "../store/notifications.ts";
 import type { Environment } from "./environment.ts";
 import { Dispatcher } from "./fetching/dispatcher.ts";
 import { Poller } from "./poller.ts";
-import { Lease, monotonicMs, type PartitionMessage } from "./recovery/lease.ts";
+import { LeaseClock } from "./recovery/lease-clock.ts";
+import { Lease, type PartitionMessage } from "./recovery/lease.ts";
 import { Quarantine } from "./recovery/quarantine.ts";
 import { Recovery } from "./recovery/recovery.ts";
 import { SharedClaims } from "./recovery/shared-claims.ts";
@@ -34,9 +35,11 @@ export class Parts {
   constructor(env: Environment, worker: { obey(signal: string): void; crash(error: Error): void }) {
     const { runtime, identity, store, outage } = (this.env = env);
     const shared = SharedClaims.forConcurrency(env.settings.concurrency);
+    const clockMemory = LeaseClock.memoryFor(store.partitions.length);
     const dispatcher = (this.dispatcher = new Dispatcher({
       ...env,
       shared,
+      clockMemory,
       listen: (queue) => this.lease.listen(queue),
       run: (claim, capsule) => runner.run(claim, capsule),
     }));
@@ -74,6 +77,7 @@ export class Parts {
     this.lease = new Lease(
       env,
       shared.memory,
+      clockMemory,
       monitor.memory,
       (message) => this.#onLeaseMessage(message),
       (error) => worker.crash(error),
@@ -129,7 +133,7 @@ export class Parts {
     if (!this.#subscribed.has(partition.index)) notifications.receive("subscribed");
     this.#subscribed.add(partition.index);
     outage.succeeded(partition);
-    this.dispatcher.fetcherOf(partition).noteRenewal(monotonicMs() - message.sentAt, message.isHolding);
+    this.dispatcher.fetcherOf(partition).noteRenewal(message.isHolding);
     for (const dead of message.expired) this.recovery.begin(partition, dead);
   }
 }

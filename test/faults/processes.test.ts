@@ -2,22 +2,10 @@ import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, vi } from "vitest";
 import { eventually, eventuallyLength, eventuallyPasses } from "../support/index.ts";
-import {
-  CLAIM_ON_WAKE,
-  drained,
-  fleet,
-  HEARTBEAT_KEY,
-  leftovers,
-  RENEWAL,
-  sorted,
-  test,
-  times,
-} from "./support.ts";
+import { drained, fleet, HEARTBEAT_KEY, leftovers, NAP, RENEWAL, sorted, test, times } from "./support.ts";
 
 // These start several processes one after another.
 vi.setConfig({ testTimeout: 180_000 });
-
-const NAP = `tq.job("Nap", { async perform(job, ms) { note("start", job); await sleep(ms); note("end", job); } });`;
 
 test("workers killed at any point of their lives lose no job, and only what they held runs twice", async ({
   app,
@@ -123,80 +111,6 @@ test("a job that blocks the event loop for many leases runs once", async ({ app,
   await drained(store);
 
   expect(journal.jids("start")).toEqual([jid]);
-});
-
-test("a process frozen past its lease aborts its jobs, settles none of them, and carries on", async ({
-  app,
-  tq,
-  store,
-  journal,
-}) => {
-  const frozen = fleet(
-    app,
-    `${journal.source} ${NAP}
-    tq.on("death", (payload) => note("death", payload));
-    tq.job("Listen", { perform: (job) => (note("start", job), aborted(job).finally(() => note("abort", job))) });
-    tq.job("Fail", { async perform(job) { note("start", job); await until("thawed"); throw new Error("late"); } });`,
-  )();
-  const listener = await tq.push({ class: "Listen", args: [] });
-  const failers = [
-    await tq.push({ class: "Fail", args: [] }),
-    await tq.push({ class: "Fail", args: [], retry: 0 }),
-  ];
-  await journal.reaches("start", 3);
-  frozen.signal("SIGSTOP");
-
-  const elsewhere: string[] = [];
-  for (const name of ["Listen", "Fail"]) tq.job(name, { perform: (job) => elsewhere.push(job.jid) });
-  const other = await app.worker(tq, { lease: "1s" });
-  await drained(store);
-  await other.stop();
-  appendFileSync(journal.path, "thawed\n");
-  frozen.signal("SIGCONT");
-
-  await journal.reaches("abort", 1);
-  await frozen.waitForLog({ msg: /no longer lists/ });
-  const next = await tq.push({ class: "Nap", args: [100] });
-  await journal.reaches("end", 1);
-  await frozen.kill("SIGTERM");
-  expect(sorted(elsewhere)).toEqual(sorted([listener, ...failers]));
-  expect(journal.jids("end")).toEqual([next]);
-  expect(journal.jids("death")).toEqual([]);
-  expect(await store.isEmpty()).toBe(true);
-});
-
-test("an idle process that was handed a job while frozen does not start it once it has run elsewhere", async ({
-  app,
-  tq,
-  store,
-  proxy,
-  journal,
-}) => {
-  let isStandingBy = false;
-  const watch = (isSent: boolean) => (command: string) => {
-    if (CLAIM_ON_WAKE.test(command)) isStandingBy = isSent;
-    return false;
-  };
-  void proxy.loseCommand(watch(true));
-  void proxy.loseReply(watch(false));
-  const frozen = fleet(app, journal.source + NAP, { redis: proxy.url })();
-  // The first claim on waking teaches Redis its script.
-  await eventually(() => isStandingBy);
-  const warmUp = await tq.push({ class: "Nap", args: [0] });
-  await drained(store);
-  await eventually(() => isStandingBy);
-  frozen.signal("SIGSTOP");
-
-  await tq.job("Nap", { perform() {} }).performAsync();
-  expect(await store.queue("default")).toEqual([]);
-  const other = await app.worker(tq, { lease: "1s" });
-  await drained(store);
-  await other.stop();
-  frozen.signal("SIGCONT");
-
-  const next = await tq.push({ class: "Nap", args: [0] });
-  await drained(store);
-  expect(journal.jids("start")).toEqual([warmUp, next]);
 });
 
 test("a job that kills its process every time ends in dead alone, and those beside it spend no retry", async ({

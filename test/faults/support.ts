@@ -68,6 +68,9 @@ export const test = base.extend<{ proxy: FaultProxy; journal: Journal }>({
   journal: ({ sandbox }, use) => use(new Journal(sandbox)),
 });
 
+/** A job for a module that has a journal's source. */
+export const NAP = `tq.job("Nap", { async perform(job, ms) { note("start", job); await sleep(ms); note("end", job); } });`;
+
 /** Gives a function that spawns `tandemq work` on one module, with a short lease unless its flags give one. */
 export function fleet(app: App, source: string, options: Parameters<App["module"]>[1] = {}) {
   const module = app.module(source, options);

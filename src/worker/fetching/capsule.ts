@@ -19,7 +19,7 @@ const GROUP_GROWTH = 8;
 export interface CapsuleContext {
   /** Whether another job may start in this turn of the event loop. If not, `fill` is called in the next. */
   mayStart(now: number): boolean;
-  /** Whether a waiting job is still this thread's to start. */
+  /** False if the lease thread took the job while the event loop was blocked. It may have failed to return it. */
   take(claim: Claim): boolean;
   requestTurn(): void;
   /** Runs a job, and calls the capsule's `release` when its slot is free. */
@@ -44,6 +44,8 @@ export class Capsule implements Slots {
    */
   state: "open" | "paused" | "quiet" = "open";
   readonly #context: CapsuleContext;
+  /** Jobs whose turn came when they might no longer be this thread's to start. They are given back. */
+  readonly #refused: PrefetchBuffer;
   /** Jobs asked for in exchanges that are under way. */
   #requested = 0;
   /** A job that ends at once calls `fill` from inside `fill`. */
@@ -56,6 +58,7 @@ export class Capsule implements Slots {
   constructor(settings: CapsuleSettings, context: CapsuleContext) {
     this.settings = settings;
     this.prefetched = new PrefetchBuffer(settings.queues);
+    this.#refused = new PrefetchBuffer(settings.queues);
     this.prefetchSize = new PrefetchSize(settings.concurrency);
     this.#context = context;
   }
@@ -86,7 +89,10 @@ export class Capsule implements Slots {
 
   /** Takes out the prefetched jobs that another worker could start sooner, newest first, to be requeued. */
   takeOverdue(tracker: ClaimTracker, now: number): Claim[] {
-    if (this.prefetched.size === 0) return [];
+    if (this.prefetched.size + this.#refused.size === 0) return [];
+    const refused = this.#refused.size > 0 ? this.#refused.evict(tracker, 0) : [];
+    // Those behind them go too, or they would overtake them.
+    if (refused.length > 0) return this.prefetched.evict(tracker, 0).concat(refused);
     const waited = now - this.prefetched.oldestClaimedAt();
     if (this.state === "quiet" || waited > Math.max(BLOCKED_MS, this.prefetchSize.patienceMs))
       return this.prefetched.evict(tracker, 0);
@@ -103,16 +109,18 @@ export class Capsule implements Slots {
       if (this.#dueGroups.length > 0) {
         this.running++;
         this.#dueGroups.shift()!();
-        continue;
-      }
-      const claim = this.prefetched.take();
-      if (claim.interruption !== undefined || !this.#context.take(claim)) continue;
-      claim.startedAt = now;
-      this.running++;
-      this.#context.run(claim, this);
+      } else this.#start(this.prefetched.take(), now);
       if (this.canStart) now = performance.now();
     }
     this.#isFilling = false;
+  }
+
+  #start(claim: Claim, now: number): void {
+    if (claim.interruption !== undefined) return;
+    if (claim.mayBeLost(now) || !this.#context.take(claim)) return this.#refused.add(claim.queue, [claim]);
+    claim.startedAt = now;
+    this.running++;
+    this.#context.run(claim, this);
   }
 
   release(claim: { startedAt: number }, now: number): void {

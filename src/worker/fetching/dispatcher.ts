@@ -16,6 +16,7 @@ const POLL_EVERY_MS = 1000;
 
 interface DispatcherContext extends Environment {
   shared: SharedClaims;
+  clockMemory: BigInt64Array;
   /** Subscribes to the notifications of pushes to a queue. */
   listen: (queue: string) => void;
   run: (claim: Claim, capsule: Capsule) => void;
@@ -44,7 +45,7 @@ export class Dispatcher {
       (capsule) =>
         new Capsule(capsule, {
           mayStart: this.#mayStart,
-          take: this.#take,
+          take: ({ id }) => shared.take(id),
           requestTurn: this.requestTurn,
           run,
         }),
@@ -181,13 +182,6 @@ export class Dispatcher {
       this.requestTurn();
     }
     return now < this.#sliceEnd;
-  };
-
-  /** The lease thread may have taken the job while the event loop was blocked, and failed to return it. */
-  readonly #take = (claim: Claim): boolean => {
-    if (this.#shared.take(claim.id)) return true;
-    this.fetcherOf(claim.partition).requeue(claim);
-    return false;
   };
 
   #fill(): void {

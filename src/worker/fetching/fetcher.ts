@@ -16,7 +16,6 @@ import type { SharedClaims } from "../recovery/shared-claims.ts";
 import type { Claim } from "../running/claim.ts";
 import type { Capsule } from "./capsule.ts";
 import { InFlightTracker, type TrackerContext } from "./in-flight-tracker.ts";
-import { LeaseClock } from "./lease-clock.ts";
 import type { PartitionScheduler, PartitionView } from "./partition-scheduler.ts";
 import { QueueMonitor } from "./queue-monitor.ts";
 import { SettleDelay } from "./settle-delay.ts";
@@ -65,7 +64,6 @@ export class Fetcher implements PartitionView {
   /** When it was last asked for jobs. */
   askedAt = 0;
   readonly #context: FetcherContext;
-  readonly #lease: LeaseClock;
   readonly #wakeClaims: WakeClaims;
   readonly #settleDelay: SettleDelay;
   #state: State = "idle";
@@ -88,7 +86,6 @@ export class Fetcher implements PartitionView {
     this.queues = new QueueMonitor(capsules, waker);
     this.#wakeClaims = new WakeClaims(this.tracker, context);
     this.#settleDelay = new SettleDelay(() => context.onChange());
-    this.#lease = new LeaseClock(settings.leaseMs);
     partition.connection.onTrouble = (reason) => {
       this.#compareSoon();
       this.#stall();
@@ -126,8 +123,7 @@ export class Fetcher implements PartitionView {
   }
 
   /** The lease thread has renewed. It may have found jobs that a late command claimed, or a failover brought back. */
-  noteRenewal(agoMs: number, isHolding: boolean): void {
-    this.#lease.confirm(performance.now() - agoMs);
+  noteRenewal(isHolding: boolean): void {
     // The thread subscribes just before its first renewal, so we heard of no push before then.
     if (!this.#hasRenewed || (isHolding && this.tracker.size === 0)) this.poll();
     this.#hasRenewed = true;
@@ -270,19 +266,16 @@ export class Fetcher implements PartitionView {
     const moves = settlement.parts.reduce((sum, part) => sum + part.moves.length, 0);
     for (const { capsule } of requests) capsule.prefetchSize.recordMoves(moves);
     this.#accept(requests, result, firstId, sentAt);
-    this.#lease.confirm(sentAt);
+    tracker.lease.confirm(sentAt);
     if (!this.#wakeClaims.noteFound(wakeClaims, result.found)) this.#compareSoon();
     const arrived = wakeClaims.filter(({ hasArrived }) => hasArrived).length;
-    return result.isNext && result.held === tracker.size - arrived && !this.#lease.isTooOld(sentAt);
+    return result.isNext && result.held === tracker.size - arrived && !tracker.lease.isTooOld(sentAt);
   }
 
   async #receiveOnWake(connection: Connection, capsule: Capsule, queue: string): Promise<boolean> {
-    const sentAt = performance.now();
     try {
       return await this.#wakeClaims.send(connection, capsule, queue, (claim) => {
-        // After a lapse the job may be another worker's. A requeue then does nothing; if not, we claim it anew.
-        if (this.#lease.mayHaveLapsedSince(sentAt)) this.requeue(claim);
-        else capsule.prefetched.add(queue, [claim]);
+        capsule.prefetched.add(queue, [claim]);
         this.#context.onExchanged();
       });
     } catch (error) {
@@ -306,7 +299,7 @@ export class Fetcher implements PartitionView {
         const { name } = queues[queue]!;
         capsule.prefetched.add(
           name,
-          jobs.map((bytes) => tracker.add(id++, name, bytes, now)),
+          jobs.map((bytes) => tracker.add(id++, name, bytes, sentAt, now)),
         );
         schedulers?.get(capsule)!.count(name, jobs.length);
       }

@@ -11,6 +11,7 @@ import { inFlightFields, parseInFlightField } from "../../store/fetching/in-flig
 import { boundsOf, type Size } from "../../store/scripts/bounds.ts";
 import type { Partition } from "../../store/store.ts";
 import type { Environment } from "../environment.ts";
+import { LeaseClock } from "../recovery/lease-clock.ts";
 import { Claim, type ClaimTracker } from "../running/claim.ts";
 import { ChangeBuffer, type Part, type PendingMove } from "./change-buffer.ts";
 import { ClaimSet } from "./claim-set.ts";
@@ -26,12 +27,15 @@ interface Settlement {
 }
 
 export interface TrackerContext extends Environment {
+  /** That of the process's `LeaseClock`s. */
+  clockMemory: BigInt64Array;
   /** There is something to send. */
   onChange(): void;
 }
 
 export class InFlightTracker implements ClaimTracker {
   readonly partition: Partition;
+  readonly lease: LeaseClock;
   readonly held = new ClaimSet();
   /** How many plain jobs have succeeded, and are still in Redis's record. */
   successes = 0;
@@ -41,6 +45,7 @@ export class InFlightTracker implements ClaimTracker {
   constructor(partition: Partition, context: TrackerContext) {
     this.partition = partition;
     this.#context = context;
+    this.lease = new LeaseClock(context.clockMemory, partition.index, context.settings.leaseMs);
     const { keys, connection } = partition;
     const key = keys.inFlight(context.identity);
     this.#changes = new ChangeBuffer({
@@ -67,8 +72,8 @@ export class InFlightTracker implements ClaimTracker {
     return this.successes > 0 || this.held.list().some(({ isActive }) => !isActive);
   }
 
-  add(id: number, queue: string, bytes: Buffer, now: number): Claim {
-    const claim = new Claim(id, queue, this, bytes, now);
+  add(id: number, queue: string, bytes: Buffer, askedAt: number, now: number): Claim {
+    const claim = new Claim(id, queue, this, bytes, now, askedAt);
     this.held.add(claim);
     return claim;
   }
@@ -148,7 +153,7 @@ export class InFlightTracker implements ClaimTracker {
     const held = this.held.list();
     const known = new Set([...held.map(({ id }) => id), ...this.#changes.ids]);
     for (const { id, queue } of Array.from(recorded, parseInFlightField)) {
-      if (!known.has(id)) this.requeue(this.add(id, queue, Buffer.alloc(0), 0));
+      if (!known.has(id)) this.requeue(this.add(id, queue, Buffer.alloc(0), 0, 0));
     }
     const lost = held.filter(({ field }) => !recorded.has(field));
     const reason = "This worker lost its lease, so the job was handed to another";

@@ -38,7 +38,7 @@ export class WakeClaims {
     accept: (claim: Claim) => void,
   ): Promise<boolean> {
     const { shared } = this.#context;
-    const id = shared.reserve(1);
+    const [id, askedAt] = [shared.reserve(1), performance.now()];
     const sent: WakeClaim = { field: inFlightField(id, queue), hasArrived: false };
     this.open.add(sent);
     try {
@@ -46,7 +46,7 @@ export class WakeClaims {
       if (bytes !== null) {
         sent.hasArrived = true;
         shared.noteClaims();
-        accept(this.#tracker.add(id, queue, bytes, performance.now()));
+        accept(this.#tracker.add(id, queue, bytes, askedAt, performance.now()));
       }
       return hasMore === 0;
     } finally {

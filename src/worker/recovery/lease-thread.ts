@@ -19,7 +19,8 @@ import { endLease, renewLease } from "../../store/fleet/leases.ts";
 import { ScriptRequest } from "../../store/scripts/request.ts";
 import { type Partition, Store } from "../../store/store.ts";
 import { sampleWhileBlocked } from "../running/loop-sampler.ts";
-import { type FinalFlush, type LeaseMessage, type LeaseThreadData, monotonicMs } from "./lease.ts";
+import { LeaseClock } from "./lease-clock.ts";
+import type { FinalFlush, LeaseMessage, LeaseThreadData } from "./lease.ts";
 import { SharedClaims } from "./shared-claims.ts";
 
 const RETRY_MS = 50;
@@ -29,7 +30,7 @@ const SHORT_GRACE_MS = 3000;
 const BLOCKED_AFTER_MS = 2000;
 const FIRST_RENEWAL_MS = 500;
 
-const { storeSettings, identity, leaseMs, idleMs, notifiedQueues, memory, monitorMemory } =
+const { storeSettings, identity, leaseMs, idleMs, notifiedQueues, memory, clockMemory, monitorMemory } =
   workerData as LeaseThreadData;
 const renewEveryMs = Math.min(leaseMs / 5, 2000);
 const tickMs = Math.min(renewEveryMs, 500);
@@ -66,15 +67,17 @@ function listenForPushes(queue: string): void {
 }
 
 async function keepLease(partition: Partition, onTried: () => void): Promise<void> {
+  const clock = new LeaseClock(clockMemory, partition.index, leaseMs);
   let renewedAt: number | undefined;
   let judgeFrom = 0;
   let failures = 0;
   let sleptMs = 0;
   while (!hasEnded) {
-    const [sentAt, claims] = [monotonicMs(), shared.claims];
+    const [sentAt, claims] = [performance.now(), shared.claims];
     let [waitMs, idleWaitMs] = [RETRY_MS, 0];
     try {
       const { now, expired, isHolding, nextEndInMs } = await renewLease(partition, identity, terms);
+      clock.confirm(sentAt);
       const gapMs = renewedAt === undefined ? undefined : Math.abs(now - renewedAt);
       if (gapMs !== undefined && gapMs > outageMs + Math.max(0, sleptMs - renewEveryMs))
         judgeFrom = now + leaseMs;
@@ -85,7 +88,7 @@ async function keepLease(partition: Partition, onTried: () => void): Promise<voi
       const dead = expired
         .filter(({ endedAt }) => endedAt === 0 || now >= judgeFrom)
         .map((lease) => lease.identity);
-      tell({ kind: "renewed", partition: partition.index, sentAt, isHolding, expired: dead });
+      tell({ kind: "renewed", partition: partition.index, isHolding, expired: dead });
       failures = 0;
       waitMs =
         now < judgeFrom && expired.length > 0 ? Math.min(renewEveryMs, judgeFrom - now + 1) : renewEveryMs;

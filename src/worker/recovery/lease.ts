@@ -23,6 +23,8 @@ export interface LeaseThreadData {
   notifiedQueues: string[];
   /** That of the process's `SharedClaims`. */
   memory: Int32Array;
+  /** That of its `LeaseClock`s. */
+  clockMemory: BigInt64Array;
   /** That of its `LoopMonitor`. Absent if the worker is not on the main thread, the only one that can be sampled. */
   monitorMemory: Int32Array | undefined;
 }
@@ -31,8 +33,6 @@ export interface LeaseThreadData {
 export type PartitionMessage = { partition: number } & (
   | {
       kind: "renewed";
-      /** When it asked, by `monotonicMs`. */
-      sentAt: number;
       isHolding: boolean;
       /** The processes whose leases have run out. */
       expired: string[];
@@ -43,11 +43,6 @@ export type PartitionMessage = { partition: number } & (
 );
 
 export type LeaseMessage = PartitionMessage | { kind: "ready" };
-
-/** A clock that all threads share. */
-export function monotonicMs(): number {
-  return Number(process.hrtime.bigint()) / 1e6;
-}
 
 /** The process's last moves, by partition. The thread sets `done` when it has made them and ended the lease. */
 export interface FinalFlush {
@@ -63,6 +58,7 @@ export class Lease {
   constructor(
     { runtime, identity, settings }: Environment,
     memory: Int32Array,
+    clockMemory: BigInt64Array,
     monitorMemory: Int32Array,
     onMessage: (message: PartitionMessage) => void,
     onFailure: (error: Error) => void,
@@ -76,6 +72,7 @@ export class Lease {
         idleMs: settings.pollMs > DEFAULT_POLL_MS ? settings.pollMs : 0,
         notifiedQueues: notifiedQueues(settings.capsules),
         memory,
+        clockMemory,
         monitorMemory: isMainThread ? monitorMemory : undefined,
       } satisfies LeaseThreadData,
       transferList: [storeSettings.port],

@@ -12,12 +12,15 @@ import type { Change, Details } from "../../lifecycle/states.ts";
 import { parsePayload, type Payload } from "../../protocol/payload.ts";
 import { inFlightField } from "../../store/fetching/in-flight.ts";
 import type { Partition } from "../../store/store.ts";
+import type { LeaseClock } from "../recovery/lease-clock.ts";
 import type { SuspectMark } from "../recovery/suspect-mark.ts";
 import type { SlotHolder } from "./slots.ts";
 
 /** What a claim needs of the record that holds it. */
 export interface ClaimTracker {
   readonly partition: Partition;
+  /** Absent in the test kit, where no lease runs out. */
+  readonly lease?: LeaseClock;
   /** The job succeeded, and uses no plugin. */
   finish(claim: Claim): void;
   /** It is resent until Redis answers. */
@@ -29,7 +32,9 @@ export class Claim implements Run {
   readonly queue: string;
   readonly tracker: ClaimTracker;
   bytes: Buffer;
+  /** When it arrived, and when it was asked for. Redis handed it over in between. */
   readonly claimedAt: number;
+  readonly askedAt: number;
   state: Run["state"] = "prefetched";
   startedAt = 0;
   ranMs = -1;
@@ -71,12 +76,20 @@ export class Claim implements Run {
   /** Lets the middleware go on from `next()`. */
   #leave: ((outcome: Outcome) => void) | undefined;
 
-  constructor(id: number, queue: string, tracker: ClaimTracker, bytes: Buffer, claimedAt: number) {
+  constructor(
+    id: number,
+    queue: string,
+    tracker: ClaimTracker,
+    bytes: Buffer,
+    claimedAt: number,
+    askedAt: number = claimedAt,
+  ) {
     this.id = id;
     this.queue = queue;
     this.tracker = tracker;
     this.bytes = bytes;
     this.claimedAt = claimedAt;
+    this.askedAt = askedAt;
   }
 
   get field(): string {
@@ -100,6 +113,11 @@ export class Claim implements Run {
   /** The payload, with the plugins' fields as Redis holds them. Its other values may be as the run has left them. */
   get stored(): Payload {
     return this.isPlain ? this.job.payload : (this.#copy ?? parsePayload(this.text, this.queue));
+  }
+
+  /** Whether another worker may have recovered it. If so it must not start, and giving it back is safe either way. */
+  mayBeLost(now: number): boolean {
+    return this.tracker.lease?.mayHaveLapsedSince(this.askedAt, now) ?? false;
   }
 
   /** Takes its text, and the job that was read from that. */

@@ -52,13 +52,12 @@ export class Groups implements Service {
     for (const groups of this.#open.values()) for (const group of groups.values()) this.#queue(group);
   }
 
-  /** Returns the jobs that have not started to their queues, newest first, which keeps their order. */
+  /** Gives back the groups that have not started, newest first. */
   stop(): void {
     this.#isStopped = true;
     for (const group of [...this.#unstarted].reverse()) {
       this.#close(group);
-      for (const claim of group.members.splice(0).reverse())
-        this.#context.end(claim, NO_SLOT, { kind: "interrupt" });
+      group.giveBack();
     }
   }
 
@@ -119,11 +118,18 @@ class Group implements SlotHolder, RunWatcher {
     for (const claim of leaving) this.#context.end(claim, NO_SLOT, claim.interruption!);
   }
 
+  /** Returns its jobs to their queues, newest first, which keeps their order. */
+  giveBack(): void {
+    for (const claim of this.members.splice(0).reverse())
+      this.#context.end(claim, NO_SLOT, { kind: "interrupt" });
+  }
+
   start(): void {
+    const now = performance.now();
+    if (this.members.some((claim) => claim.mayBeLost(now))) this.giveBack();
     const { members } = this;
     this.members = [];
     this.#unfinished = members.length;
-    const now = performance.now();
     if (members.length === 0) return this.slots.release({ startedAt: now }, now);
     for (const claim of members) claim.startedAt = now;
     this.#context.perform(members, this);

@@ -77,7 +77,7 @@ export class Runner {
   static async #run(this: Claim, runner: Runner, slots: Slots): Promise<void> {
     let outcome: Outcome | undefined;
     try {
-      if (runner.#needsChecks(this)) outcome = await runner.#check(this);
+      if (runner.#needsChecks(this)) outcome = (await runner.#check(this)) ?? ifLost(this);
       outcome ??= unknownJob(this);
       const grouping = this.definition?.grouping;
       if (outcome === undefined && grouping !== undefined) return runner.groups.add(this, slots, grouping);
@@ -261,6 +261,11 @@ export class Runner {
     if (outcome.kind === "succeed") log.info(fields, "done");
     else log.warn({ ...fields, ...errorFields(outcome.error) }, "fail");
   }
+}
+
+/** The lease may have run out while the job waited for its checks. */
+function ifLost(claim: Claim): Outcome | undefined {
+  return claim.mayBeLost(performance.now()) ? { kind: "interrupt" } : undefined;
 }
 
 /** A sorted set holds equal texts once, so without a jid two like jobs would become one on retrying. */
