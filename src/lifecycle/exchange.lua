@@ -64,7 +64,10 @@ return function(
   for i, field in ipairs(held > 0 and leftOut or {}) do
     if redis.call("HEXISTS", IN_FLIGHT, field) == 1 then found[#found + 1] = i - 1 end
   end
-  local isNext = tonumber(redis.call("SET", SERIAL, serial, "PX", serialMs, "GET") or 0) == serial - 1
+  local lastSerial = redis.call("SET", SERIAL, serial, "PX", serialMs, "GET")
+  -- The serial is deleted with the lease, so an exchange that comes after the end of that needs a new one.
+  if not lastSerial then redis.call("ZADD", LEASES, "NX", now() + leaseMs, identity) end
+  local isNext = tonumber(lastSerial or 0) == serial - 1
   -- If no exchange was lost or repeated, no job has come back into the record, so its size shows any that is gone.
   lifecycle.isInSync = isNext and held - #found == size
   local moved = {}

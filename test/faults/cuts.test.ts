@@ -117,6 +117,29 @@ test("jobs taken by a claim that arrives late are given back and run once", asyn
   expect(runs).toEqual(["first"]);
 });
 
+test("an exchange that arrives after its worker has gone leaves nothing behind", async ({
+  app,
+  store,
+  proxy,
+}) => {
+  const tq = app.tandem({ redis: proxy.url });
+  const Plain = tq.job("Plain", { perform() {} });
+  const worker = await app.worker(tq, { lease: "1s" });
+  const holding = proxy.holdCommand(OPERATIONS["a success"]!);
+  await Plain.performAsync();
+  const deliver = await holding;
+  await drained(store);
+  await worker.stop();
+  const ownKeys = async () => (await store.keys()).filter((key) => key.includes(worker.identity));
+  expect(await ownKeys()).toEqual([]);
+
+  await deliver();
+
+  expect(await ownKeys()).toHaveLength(1);
+  await app.worker(tq, { lease: "1s" });
+  await eventuallyLength(ownKeys, 0);
+});
+
 test("a job put back at shutdown is in its queue once, though the reply is lost", async ({
   app,
   store,

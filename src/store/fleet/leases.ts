@@ -5,7 +5,7 @@ import end from "./end-lease.lua";
 import read from "./read-leases.lua";
 import renew from "./renew-lease.lua";
 
-/** The serial number of a process's exchanges is renewed and deleted with its lease. One written too late lasts this long. */
+/** The serial number of a process's exchanges is renewed and deleted with its lease. It expires too, as 0.1.0 leaves it. */
 export const SERIAL_MS = 3_600_000;
 
 export interface Renewal {
