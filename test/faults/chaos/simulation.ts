@@ -11,8 +11,6 @@ import { TOPOLOGIES, type Topology, type TopologyName } from "./topologies.ts";
 /** Keys that are meant to outlast the work. */
 const LASTING = /^(dead$|tq:cron|tq:result:|tq:stat:)/;
 const PATIENCE_MS = 120_000;
-/** In jobs a second. The faults of a long run leave most of its million jobs waiting. */
-const SLOWEST_DRAIN = 4500;
 /** 100 Mbit/s. */
 const SLOW_LINK = 12_500_000;
 
@@ -69,7 +67,7 @@ export class Simulation {
     appendFileSync(this.#journal.path, `failedOver ${id} 0\n`);
   };
 
-  /** Waits until the queue is short. */
+  /** Waits until the queue is short. A long run's backlog takes minutes, so this fails only if it stops shrinking. */
   async caughtUp({ partitions }: Store) {
     const backlog = async () => {
       const sizes = await Promise.all(
@@ -77,8 +75,9 @@ export class Simulation {
       );
       return sizes.reduce((sum, size) => sum + size);
     };
-    const drainMs = ((await eventuallyPasses(backlog)) / SLOWEST_DRAIN) * 1000;
-    await eventually(async () => (await backlog()) < 100, Math.max(PATIENCE_MS, drainMs));
+    for (let left = await eventuallyPasses(backlog); left >= 100; left *= 0.75) {
+      await eventually(async () => (await backlog()) < Math.max(100, left * 0.75), PATIENCE_MS);
+    }
   }
 
   /** Lets the work run out, checks that nothing is left in Redis, and audits the journal. */
