@@ -80,7 +80,8 @@ const RUN_A_JOB = `
     await worker.stop();
   });`;
 
-describe.for(["npm pack", "a git URL"] as const)("installed from %s", (source) => {
+// Each builds the package, which takes too long while this file's other installs compete for the cores.
+describe.for(["npm pack", "a git URL"] as const)("installed from %s", { concurrent: false }, (source) => {
   test(
     "it runs a job through import, require and the CLI",
     { timeout: INSTALL_TIMEOUT_MS },

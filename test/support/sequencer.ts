@@ -15,7 +15,7 @@ const SLOWEST = [
   "faults/outage",
   "faults/cuts",
   "faults/memory",
-  "testing/kit",
+  "testing/endless",
 ];
 
 function rank({ moduleId }: TestSpecification) {

@@ -218,15 +218,6 @@ describe.for([fake, inline])("%o", (mode) => {
 
     expect(ran).toEqual([7, "accepted"]);
   });
-
-  // Its 10,000 jobs keep the event loop for seconds, so no other test may be waiting on that.
-  test("stops a job that enqueues itself for ever", { concurrent: false }, async () => {
-    const { tq } = setUp({ history: false });
-    const Loop = tq.job("Loop", { retry: false, perform: (): Promise<unknown> => Loop.performAsync() });
-    const jobs = mode(tq);
-
-    await expect(Loop.performAsync().then(() => jobs.drain())).rejects.toThrow("Jobs keep enqueuing jobs");
-  });
 });
 
 test("works under node:test, with its timers mocked", async ({ sandbox }) => {
