@@ -67,6 +67,7 @@ test("the Sentry recipe reports each failure with its own job's scope", async ({
   const module = sandbox.write(
     "jobs.js",
     `${recipe}
+    Error.stackTraceLimit = 1; // The two failures then look alike to Sentry, however the runs are timed.
     tq.job("Job", { retryIn: () => "1h", async perform(job, user) {
       Sentry.setUser({ id: user });
       await new Promise(setImmediate);
