@@ -61,9 +61,7 @@ export class Contents {
 
   #namesAfter(prefix: string): string[] {
     const start = toBinary(prefix);
-    // Asking for an entry drops it if it is empty, as is the in-flight record that each run leaves.
-    const keys = [...this.#db.entries.keys()].filter((key) => this.#db.entry(key) && key.startsWith(start));
-    return keys.map((key) => fromBinary(key.slice(start.length)));
+    return this.#db.keysStartingWith(start).map((key) => fromBinary(key.slice(start.length)));
   }
 
   /** In the sorted set, a negative score is a positive priority. */

@@ -42,6 +42,8 @@ export class Keyspace {
   readonly arrivals = new Map<string, Arrival>();
   /** Epoch milliseconds. It stands still for a whole script. */
   now = 0;
+  /** The keys that have been written, for each prefix that has been asked for. */
+  readonly #byPrefix = new Map<string, Set<string>>();
   readonly #clock: () => number;
   #serial = 0;
 
@@ -80,7 +82,17 @@ export class Keyspace {
   /** Stores a value, or gives the stored one to be changed in place. The key keeps its expiry. */
   write<Type extends keyof Values>(type: Type, key: string, value = this.read(type, key)): Values[Type] {
     this.entries.set(key, { type, value, expiresAt: this.entry(key)?.expiresAt });
+    for (const [prefix, keys] of this.#byPrefix) if (key.startsWith(prefix)) keys.add(key);
     return value;
+  }
+
+  /** The kit asks before every job, so only the first call for a prefix looks at all keys. */
+  keysStartingWith(prefix: string): string[] {
+    const keys =
+      this.#byPrefix.get(prefix) ?? new Set([...this.entries.keys()].filter((key) => key.startsWith(prefix)));
+    this.#byPrefix.set(prefix, keys);
+    for (const key of keys) if (this.entry(key) === undefined) keys.delete(key);
+    return [...keys];
   }
 }
 
